@@ -1,0 +1,83 @@
+"""Contenders for a whole training step of a Conformer CTC: features to AdamW update."""
+
+from benchmarks.worker import Run, Task
+
+RATE, VOCABULARY, TOKENS_PER_SECOND = 16_000, 1024, 4
+
+
+def zoo_step(task: Task) -> Run:
+    import functools
+
+    import jax
+    import numpy as np
+
+    from zoo import nn
+    from zoo.audio import LogMel
+    from zoo.data import Batch
+    from zoo.models import SpeechModel
+    from zoo.training import Recipe
+    from zoo.training.step import initial_state, train_step
+
+    encoder = nn.ConformerEncoder(task["width"], task["layers"], task["heads"], 4 * task["width"])
+    subsampling = nn.Conv2dSubsampling(channels=task["channels"])
+    recipe = Recipe(SpeechModel(LogMel(), subsampling, encoder, nn.CtcHead(VOCABULARY)), 100_000)
+    state = jax.jit(functools.partial(initial_state, recipe, recipe.model))(0)
+    step = jax.jit(functools.partial(train_step, recipe, recipe.model), donate_argnums=0)
+    rows, samples, tokens = (
+        task["rows"],
+        task["seconds"] * RATE,
+        task["seconds"] * TOKENS_PER_SECOND,
+    )
+    generator = np.random.default_rng(0)
+    batch = jax.device_put(
+        Batch(
+            generator.standard_normal((rows, samples), np.float32),
+            np.full(rows, samples),
+            generator.integers(VOCABULARY, size=(rows, tokens)),
+            np.full(rows, tokens),
+            np.ones(rows, bool),
+            np.zeros((rows, 2), np.uint32),
+        )
+    )
+
+    def run() -> float:
+        nonlocal state
+        for number in range(task["steps"]):
+            state, metrics = step(state, batch, number)
+        return float(metrics["loss"])
+
+    return run
+
+
+def torch_step(task: Task) -> Run:
+    import torch
+
+    from benchmarks.torch_conformer import ConformerCtc
+
+    device = "cuda" if task["gpu"] else "cpu"
+    torch.manual_seed(0)
+    sizes = (task[name] for name in ("width", "layers", "heads", "channels"))
+    model = ConformerCtc(VOCABULARY, *sizes).to(device)
+    if task.get("compile"):
+        for layer in model.layers:
+            layer.compile()
+    optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+    rows, tokens = task["rows"], task["seconds"] * TOKENS_PER_SECOND
+    samples = torch.randn(rows, task["seconds"] * RATE, device=device)
+    labels = torch.randint(VOCABULARY, (rows, tokens), device=device)
+    lengths = torch.full((rows,), samples.shape[1], device=device)
+
+    def run() -> float:
+        for _ in range(task["steps"]):
+            with torch.autocast(device, torch.bfloat16, enabled=task["gpu"]):
+                logits = model(samples, lengths)
+            scores = logits.float().log_softmax(-1).transpose(0, 1)
+            frames = [len(scores)] * rows
+            loss = torch.nn.functional.ctc_loss(scores, labels, frames, [tokens] * rows, VOCABULARY)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss.item()
+
+    return run

@@ -1,0 +1,71 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+HELLO = ROOT / "examples" / "hello.flac"
+DIGITS = ROOT / "examples" / "digits"
+TINY = ROOT / "tests" / "tiny.gin"
+
+
+def noise(shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def tone(hertz, seconds=1.0, rate=16_000):
+    return 0.5 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)
+
+
+def relative_error(found, expected):
+    found, expected = np.asarray(found, np.float64), np.asarray(expected, np.float64)
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    return error if np.isfinite(error) else np.inf
+
+
+def tiny_model(encoder=None, subsampling=None, front_end=None, **settings):
+    from zoo import audio, models, nn
+
+    return models.SpeechModel(
+        front_end or audio.LogMel(mels=20),
+        subsampling or nn.Conv2dSubsampling(channels=4),
+        encoder or nn.ConformerEncoder(16, 2, 2, 32, 7),
+        nn.CtcHead(5),
+        **settings,
+    )
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text(encoding="utf-8").splitlines()]
+
+
+def write_jsonl(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def digit_rows(split):
+    rows = read_jsonl(DIGITS / f"{split}.jsonl")
+    return [row | {"audio": str(DIGITS / row["audio"])} for row in rows]
+
+
+def start_zoo(*arguments, devices=1):
+    """The command in a process of its own, on virtual CPU devices."""
+    return subprocess.Popen(
+        [sys.executable, "-m", "zoo", *map(str, arguments)],
+        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run_zoo(*arguments, devices=1):
+    process = start_zoo(*arguments, devices=devices)
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    return out, err

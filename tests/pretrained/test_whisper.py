@@ -1,0 +1,89 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import zoo
+from tests.helpers import DIGITS, HELLO
+from zoo import ZooError
+from zoo.audio import read_audio
+from zoo.text import get_normalizer
+
+pytestmark = pytest.mark.slow
+basic = get_normalizer("basic")
+GREETING = "hello and welcome to the speech recognition model zoo"
+
+
+def test_the_example_is_transcribed_and_its_language_found(whisper):
+    result = whisper.transcribe(HELLO)
+    assert (basic(result.text), result.language) == (GREETING, "en")
+    assert whisper.encode(HELLO).shape == (np.ceil(result.duration * 50), 384)
+
+
+def test_batch_mates_and_filler_rows_change_nothing(whisper):
+    clips = [DIGITS / "audio" / "dev-000.ogg", HELLO, DIGITS / "audio" / "dev-001.ogg"]
+    assert whisper.transcribe(clips) == whisper.transcribe(clips, batch_size=1)
+
+
+def test_speech_past_a_minute_is_found_and_silence_gives_nothing(whisper):
+    hello = read_audio(HELLO)
+    samples = np.concatenate([hello, np.zeros(85 * 16_000), hello])
+    result = whisper.transcribe(samples, sample_rate=16_000, batch_size=1)
+    assert [basic(segment.text) for segment in result.segments] == [GREETING] * 2
+    assert result.segments[1].start > 60 and result.segments[1].end == result.duration
+
+
+def test_each_file_gets_its_own_language_even_after_silence(whisper, speech_data):
+    codes = ["de", "es", "fr"]
+    clips = [read_audio(speech_data / "fleurs" / f"fleurs-{code}-000.ogg") for code in codes]
+    clips[1] = np.concatenate([np.zeros(40 * 16_000), clips[1]])
+    assert [x.language for x in whisper.transcribe(clips, sample_rate=16_000)] == codes
+    english = whisper.transcribe(clips[0], sample_rate=16_000, language="de-DE", task="translate")
+    assert english.language == "de" and "the" in basic(english.text).split()
+
+
+def test_a_language_that_the_checkpoint_lacks_is_an_error(whisper):
+    assert len(whisper.languages) == 99
+    with pytest.raises(ZooError, match="no language 'yue'"):
+        whisper.transcribe(HELLO, language="yue")
+
+
+@pytest.fixture
+def copy(whisper_folder, tmp_path):
+    """A checkpoint's folder without its weights, and the weights."""
+    for name in ("config.json", "generation_config.json", "tokenizer.json"):
+        shutil.copy(whisper_folder / name, tmp_path)
+    return tmp_path, load_file(whisper_folder / "model.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda x: x.pop("model.encoder.layers.2.fc1.bias"), r"lacks .*layers\.2\.fc1\.bias"),
+        (lambda x: x.update(adapter=np.ones(1)), "unknown tensors: adapter"),
+        (lambda x: x.update({"proj_out.weight": np.ones(1)}), "unknown tensors: proj_out"),
+        (lambda x: x.update({"model.encoder.conv1.bias": np.ones(1)}), "does not fit"),
+    ],
+)
+def test_no_weight_is_left_random_or_unused(copy, change, reason):
+    folder, tensors = copy
+    change(tensors)
+    save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(ZooError, match=reason):
+        zoo.load(folder)
+
+
+def test_sharded_half_precision_weights_load_and_pickles_do_not(copy):
+    folder, tensors = copy
+    (folder / "pytorch_model.bin").touch()
+    with pytest.raises(ZooError, match="never read"):
+        zoo.load(folder)
+    files = {name: f"model-{len(name) % 2}-of-2.safetensors" for name in tensors}
+    for file in set(files.values()):
+        save_file(
+            {k: x.astype(np.float16) for k, x in tensors.items() if files[k] == file}, folder / file
+        )
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
+    assert basic(zoo.load(folder).transcribe(HELLO).text) == GREETING

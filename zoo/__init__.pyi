@@ -1,0 +1,17 @@
+from . import audio as audio
+from . import data as data
+from . import evaluation as evaluation
+from . import losses as losses
+from . import models as models
+from . import nn as nn
+from . import search as search
+from . import text as text
+from .components import component as component
+from .errors import AudioError as AudioError
+from .errors import ZooError as ZooError
+from .inference import Recognizer as Recognizer
+from .inference import Segment as Segment
+from .inference import Transcript as Transcript
+from .inference import export as export
+from .inference import load as load
+from .training import train as train

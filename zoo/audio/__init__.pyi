@@ -1,0 +1,14 @@
+from .augmentation import SpecAugment as SpecAugment
+from .augmentation import change_speed as change_speed
+from .features import FrontEnd as FrontEnd
+from .features import LogMel as LogMel
+from .features import Mfcc as Mfcc
+from .features import Spectrogram as Spectrogram
+from .features import WhisperLogMel as WhisperLogMel
+from .pauses import cut_at_pauses as cut_at_pauses
+from .reading import Clip as Clip
+from .reading import Samples as Samples
+from .reading import Source as Source
+from .reading import duration_of as duration_of
+from .reading import read_audio as read_audio
+from .reading import read_blocks as read_blocks

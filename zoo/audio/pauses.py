@@ -1,0 +1,43 @@
+"""Cuts a long recording into pieces that a model can take, where it is quietest."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from zoo.audio.reading import Waveform
+
+FRAME_SECONDS = 0.01
+PAUSE_FRAMES = 30
+"""Longer than the closure of a stop consonant, so that a cut falls between words."""
+
+
+def cut_at_pauses(blocks: Iterable[Waveform], longest: int, sample_rate: int) -> Iterator[Waveform]:
+    """Yields pieces of at most `longest` samples that, joined, are the whole recording."""
+    # The cut leaves at least this much behind it, since a scrap has too little context.
+    shortest = longest // 6
+    held: list[Waveform] = [np.zeros(0, np.float32)]
+    size = 0
+    for block in blocks:
+        held.append(block)
+        size += len(block)
+        while size > longest + shortest:
+            samples = np.concatenate(held)
+            cut = _quietest(samples, longest // 2, longest, sample_rate)
+            yield samples[:cut]
+            held, size = [samples[cut:]], size - cut
+    samples = np.concatenate(held)
+    if size > longest:
+        cut = _quietest(samples, longest // 2, size - shortest, sample_rate)
+        yield samples[:cut]
+        samples = samples[cut:]
+    yield samples
+
+
+def _quietest(samples: Waveform, first: int, last: int, sample_rate: int) -> int:
+    frame = round(FRAME_SECONDS * sample_rate)
+    frames = samples[first : first + (last - first) // frame * frame].reshape(-1, frame)
+    # A peaked window puts the cut in the middle of a pause that is shorter than the window.
+    window = np.hanning(min(PAUSE_FRAMES, len(frames)))
+    loudness = np.convolve(frames.std(axis=1), window, "valid")
+    latest_quietest = len(loudness) - 1 - int(np.argmin(loudness[::-1]))
+    return first + (latest_quietest + len(window) // 2) * frame

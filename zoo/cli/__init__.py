@@ -1,0 +1,81 @@
+"""The `zoo` command. Each subcommand imports what it needs, so that `--help` answers at once."""
+
+import io
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from zoo.cli import evaluation, inference, training
+from zoo.components import import_components
+from zoo.errors import ZooError
+from zoo.progress import console
+
+app = typer.Typer(
+    help="Train, export and run speech-recognition models in JAX.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def _import_components(
+    modules: Annotated[
+        list[str] | None,
+        typer.Option("--import", help="A module that registers your own components. Repeatable."),
+    ] = None,
+) -> None:
+    for module in modules or ():
+        import_components(module)
+
+
+for command in (
+    inference.models,
+    inference.transcribe,
+    training.prepare,
+    training.train,
+    training.export,
+    evaluation.evaluate,
+    evaluation.score,
+):
+    app.command()(command)
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.capitalize()}: " if record.levelno > logging.INFO else ""
+        console.out(label + record.getMessage(), highlight=False)
+
+
+def _quieten_orbax() -> None:
+    """A failed save or load raises its error, but also prints tracebacks for every array."""
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda event: (
+        None if str(event.exc_value) == "Event loop is closed" else report(event)
+    )
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Results are UTF-8, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+    log = logging.getLogger("zoo")
+    log.handlers, log.propagate = [_AboveProgressBars()], False
+    log.setLevel(logging.INFO)
+    _quieten_orbax()
+    if not console.is_terminal:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        app(prog_name="zoo")
+    except FileExistsError as error:
+        log.error("%s is a file, where a folder is needed.", error.filename)
+        sys.exit(1)
+    except (ZooError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(1)

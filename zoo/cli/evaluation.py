@@ -1,0 +1,57 @@
+"""zoo evaluate and zoo score."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import zoo
+from zoo.cli import options
+from zoo.defaults import DEFAULT_MODEL
+from zoo.errors import ZooError, some
+
+
+def evaluate(
+    manifest: Annotated[Path, Argument(help="A manifest with reference texts.")],
+    output_dir: Annotated[
+        Path, Option(help="Where results.json, hypotheses.jsonl and report.html go.")
+    ],
+    model: options.Model = DEFAULT_MODEL,
+    language: options.Language = None,
+    normalizer: options.Normalizer = "basic",
+    batch_size: options.BatchSize = None,
+) -> None:
+    """Transcribe a manifest and score the result."""
+    from zoo.evaluation.runs import read_labelled
+
+    zoo.text.get_normalizer(normalizer)
+    utterances = read_labelled(manifest)
+    output_dir.mkdir(parents=True, exist_ok=True)
+    evaluation = zoo.evaluation.evaluate(
+        zoo.load(model),
+        utterances,
+        language=language,
+        normalizer=normalizer,
+        batch_size=batch_size,
+        show_progress=True,
+    )
+    evaluation.save(output_dir, model=model, manifest=str(manifest), language=language)
+    print(evaluation.score)
+    if unread := evaluation.unreadable:
+        raise ZooError(
+            f"{len(unread)} clips could not be read, and count as empty: {some(unread)}."
+        )
+
+
+def score(
+    ref: Annotated[Path, Argument(help="References: a manifest, `id text` lines, or .trn.")],
+    hyp: Annotated[Path, Argument(help="Hypotheses, in any of the same forms.")],
+    normalizer: options.Normalizer = "basic",
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Score hypotheses against references, paired by id."""
+    references, hypotheses = zoo.data.read_transcripts(ref), zoo.data.read_transcripts(hyp)
+    result = zoo.evaluation.score(references, hypotheses, normalizer)
+    print(json.dumps(dataclasses.asdict(result)) if as_json else result)

@@ -1,0 +1,86 @@
+"""A memory-mapped index of the training clips: their lengths, and where each one's record lies."""
+
+import array
+import json
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from zoo.audio.reading import Clip, duration_of
+from zoo.data.manifests import Utterance
+from zoo.errors import AudioError, ZooError, some
+from zoo.files import atomically, json_line, read_json, write_json
+from zoo.text import Tokenizer, language_code
+
+log = logging.getLogger(__name__)
+
+
+class Index:
+    def __init__(self, folder: Path) -> None:
+        self._records = np.memmap(folder / "records.jsonl", mode="r")
+        table = np.load(folder / "table.npy", mmap_mode="r")
+        self.samples, self.tokens, self._starts, self._ends = table.T
+        self.languages: list[str] = read_json(folder / "summary.json")["languages"]
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, number: int) -> tuple[Clip, list[int]]:
+        record = self._records[self._starts[number] : self._ends[number]].tobytes()
+        path, offset, duration, tokens = json.loads(record)
+        return Clip(Path(path), offset, duration), tokens
+
+
+def build_index(
+    folder: Path,
+    utterances: Iterable[Utterance],
+    label: Callable[[str], str],
+    tokenizer: Tokenizer,
+    sample_rate: int,
+    max_seconds: float,
+) -> None:
+    """Indexes the clips that can be trained on, and reports the others with the reason."""
+    table, languages = array.array("q"), set()
+    left_out: dict[str, list[str]] = defaultdict(list)
+    with atomically(folder) as partial:
+        partial.mkdir()
+        with (partial / "records.jsonl").open("wb") as records:
+            for utterance in utterances:
+                text = label(utterance.text or "")
+                try:
+                    seconds = duration_of(utterance.clip)
+                    if seconds > max_seconds:  # A stated duration may run past the file's end.
+                        seconds = min(seconds, duration_of(Clip(utterance.audio, utterance.offset)))
+                except AudioError as error:
+                    log.warning("%s", error)
+                    left_out["cannot be read"].append(utterance.id)
+                    continue
+                faults = {
+                    "have no text": utterance.text is None,
+                    "have no audio file": not utterance.audio.is_file(),
+                    "have empty audio": seconds == 0,
+                    f"are longer than Batching.max_seconds = {max_seconds}": seconds > max_seconds,
+                    "have characters that the tokenizer lacks": tokenizer.uncovered(text),
+                }
+                if fault := next(filter(faults.get, faults), None):
+                    left_out[fault].append(f"{utterance.id} ({utterance.audio})")
+                    continue
+                tokens, start = tokenizer.encode(text), records.tell()
+                record = [str(utterance.audio), utterance.offset, utterance.duration, tokens]
+                records.write(json_line(record).encode())
+                table.extend([math.ceil(seconds * sample_rate), len(tokens), start, records.tell()])
+                languages.add(utterance.language)
+        for fault, names in left_out.items():
+            log.warning("Left out %d clips that %s: %s.", len(names), fault, some(names, 3))
+        if not table:
+            raise ZooError("There is no clip to train on.")
+        np.save(partial / "table.npy", np.frombuffer(table, np.int64).reshape(-1, 4))
+        summary = {
+            "languages": sorted({language_code(tag) for tag in languages if tag}),
+            "left_out": left_out,
+        }
+        write_json(partial / "summary.json", summary)

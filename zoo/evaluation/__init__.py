@@ -1,0 +1,5 @@
+"""Error rates, and the evaluation of a model on a manifest."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

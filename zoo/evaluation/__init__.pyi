@@ -1,0 +1,4 @@
+from .error_rates import Score as Score
+from .error_rates import score as score
+from .runs import Evaluation as Evaluation
+from .runs import evaluate as evaluate

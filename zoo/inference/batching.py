@@ -1,0 +1,108 @@
+"""Reads recordings ahead, cuts them into pieces, and groups pieces of like length into batches."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from zoo.audio.pauses import cut_at_pauses
+from zoo.audio.reading import Source, Waveform, read_blocks
+from zoo.errors import AudioError
+from zoo.inference.engines import Options
+from zoo.inference.transcript import Segment
+from zoo.runtime import round_up
+
+READERS = 4
+MOST_OPEN_FILES = 256
+
+
+@dataclass
+class Job:
+    """One recording, on its way through."""
+
+    source: Source
+    options: Options
+    segments: list[Segment] = field(default_factory=list)
+    samples: int = 0
+    error: AudioError | None = None
+
+
+class Piece(NamedTuple):
+    job: Job
+    start: int
+    samples: Waveform
+
+
+class Pool(NamedTuple):
+    pieces: list[Piece]
+    """Longest first."""
+    finished: list[Job]
+    """The jobs, in order, that have no pieces in a later pool."""
+
+
+def read_pools(jobs: Iterable[Job], sample_rate: int, longest: int, size: int) -> Iterator[Pool]:
+    """Pools of up to `size` pieces. Memory depends on `size`, not on the recordings."""
+
+    def cut(job: Job) -> Iterator[Piece]:
+        try:
+            for samples in cut_at_pauses(
+                read_blocks(job.source, sample_rate), longest, sample_rate
+            ):
+                start, job.samples = job.samples, job.samples + len(samples)
+                yield Piece(job, start, samples)
+        except AudioError as error:
+            job.error = error
+
+    def begin(job: Job) -> tuple[Job, Iterable[Piece]]:
+        pieces = cut(job)
+        return job, itertools.chain(list(itertools.islice(pieces, 1)), pieces)
+
+    pool = Pool([], [])
+    for job, pieces in _map_ahead(begin, jobs, min(size, MOST_OPEN_FILES)):
+        for piece in pieces:
+            if len(pool.pieces) == size:
+                yield _sorted(pool)
+                pool = Pool([], [])
+            if _may_hold_speech(piece.samples, sample_rate):
+                pool.pieces.append(piece)
+        pool.finished.append(job)
+    yield _sorted(pool)
+
+
+def _sorted(pool: Pool) -> Pool:
+    pool.pieces.sort(key=lambda piece: -len(piece.samples))
+    return pool
+
+
+def _may_hold_speech(samples: Waveform, sample_rate: int) -> bool:
+    """No word fits in 25 ms, or in the last two bits of 16."""
+    return len(samples) >= 0.025 * sample_rate and bool(np.ptp(samples) > 2.5 / 2**15)
+
+
+def _map_ahead(function: Callable, items: Iterable, ahead: int) -> Iterator:
+    """`map` on threads that keep `ahead` items in front of the consumer."""
+    with ThreadPoolExecutor(READERS) as executor:
+        pending: deque[Future] = deque()
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def pad_batch(
+    pieces: list[Waveform], length: int, batch_size: int, devices: int
+) -> tuple[Float[np.ndarray, "B N"], Int[np.ndarray, " B"]]:
+    """Pads to a power of two rows on each device, or to the batch size if that is less."""
+    rows = devices << (-(-len(pieces) // devices) - 1).bit_length()
+    rows = min(rows, round_up(batch_size, devices))
+    samples, lengths = np.zeros((rows, length), np.float32), np.zeros(rows, np.int32)
+    for row, piece in enumerate(pieces):
+        samples[row, : len(piece)], lengths[row] = piece, len(piece)
+    return samples, lengths

@@ -1,0 +1,67 @@
+"""From a model's name to a Recognizer, and from a workdir to an export.
+
+Orbax and the Hub's client are slow to import, so each is imported only for its kind of model.
+"""
+
+import dataclasses
+import typing
+from pathlib import Path
+
+from zoo.defaults import DEFAULT_MODEL
+from zoo.errors import ZooError, unknown
+from zoo.files import PathLike
+from zoo.inference.recognizer import Recognizer
+from zoo.models.speech_model import Dtype
+from zoo.pretrained import family_of
+from zoo.storage.bundle import SPEC_FILE, Bundle
+
+
+def load(model: PathLike = DEFAULT_MODEL, *, dtype: Dtype | None = None) -> Recognizer:
+    """Loads a Hugging Face name (`NAME@REVISION`) or folder, an export, or a workdir (`DIR@STEP`).
+
+    `dtype` replaces the model's own setting for its matrix products.
+    """
+    if dtype not in (None, *typing.get_args(Dtype)):
+        raise unknown("dtype", str(dtype), typing.get_args(Dtype))
+    bundle = _find(str(model))
+    if dtype is not None:
+        spec = dataclasses.replace(bundle.spec, model=bundle.spec.model.clone(dtype=dtype))
+        bundle = bundle._replace(spec=spec)
+    return Recognizer(bundle)
+
+
+def export(
+    workdir: PathLike, out: PathLike, *, step: int | None = None, average: int | None = None
+) -> list[int]:
+    """Writes a self-contained model, and returns the steps whose weights it averaged."""
+    from zoo.storage.checkpoints import choose_steps, read_workdir
+    from zoo.storage.exports import write_export
+
+    steps = choose_steps(Path(workdir), step, average)
+    write_export(Path(out), read_workdir(Path(workdir), steps), steps=steps)
+    return steps
+
+
+def _find(name: str) -> Bundle:
+    folder, step = Path(name).expanduser(), None
+    before, _, after = name.rpartition("@")
+    if not folder.exists() and before and Path(before).expanduser().is_dir():
+        if not after.isdecimal():
+            raise ZooError(f"In {name}, a step number has to follow the @.")
+        folder, step = Path(before).expanduser(), int(after)
+
+    if step is not None or ((folder / "checkpoints").is_dir() and (folder / SPEC_FILE).exists()):
+        from zoo.storage.checkpoints import choose_steps, read_workdir
+
+        return read_workdir(folder, choose_steps(folder, step))
+    if (folder / SPEC_FILE).exists():
+        from zoo.storage.exports import read_export
+
+        return read_export(folder)
+    if not folder.exists():
+        from zoo.pretrained.hub import download
+
+        folder = download(name)
+    if not (folder / "config.json").exists():
+        raise ZooError(f"{name} is not a model: it holds neither {SPEC_FILE} nor config.json.")
+    return family_of(folder / "config.json").load(folder)

@@ -1,0 +1,15 @@
+"""Whole models, and the objectives that train them."""
+
+from zoo.models.objectives import Objective, Outcome, Supervised
+from zoo.models.speech_model import SpeechModel, Variables
+from zoo.models.whisper import WhisperRules, WhisperTokens
+
+__all__ = [
+    "Objective",
+    "Outcome",
+    "SpeechModel",
+    "Supervised",
+    "Variables",
+    "WhisperRules",
+    "WhisperTokens",
+]

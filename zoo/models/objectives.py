@@ -1,0 +1,80 @@
+"""What training minimises. The trainer knows a model only through its objective."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, Key
+
+from zoo.audio.augmentation import SpecAugment
+from zoo.components import component
+from zoo.data.batch import Batch
+from zoo.errors import ZooError
+from zoo.losses import ctc_loss
+from zoo.models.speech_model import SpeechModel, Variables
+
+
+class Outcome(NamedTuple):
+    losses: dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
+    """Each loss summed over the batch, with the count that it is to be divided by."""
+    counters: dict[str, Int[Array, ""]]
+    """Events to add up over the run."""
+    state: Variables
+    """New values for collections other than "params"."""
+
+
+class Objective:
+    counters: ClassVar[tuple[str, ...]] = ()
+    """The names in its outcomes' `counters`."""
+
+    def prepare(self, model: SpeechModel, vocabulary: int) -> SpeechModel:
+        """The model with its heads sized for the tokenizer. Refuses one that it cannot train."""
+        raise NotImplementedError
+
+    def __call__(
+        self,
+        model: SpeechModel,
+        variables: Variables,
+        batch: Batch,
+        key: Key[Array, ""],
+        step: Int[Array, ""],
+    ) -> Outcome:
+        raise NotImplementedError
+
+
+@component
+@dataclass(frozen=True)
+class Supervised(Objective):
+    """The CTC loss of the labels, per token."""
+
+    spec_augment: SpecAugment | None = None
+    counters = ("unaligned_clips",)
+
+    def prepare(self, model: SpeechModel, vocabulary: int) -> SpeechModel:
+        if model.ctc is None or model.decoder is not None:
+            raise ZooError("Training needs SpeechModel.ctc = @CtcHead(), and no other head.")
+        return model.clone(ctc=model.ctc.clone(vocabulary=vocabulary))
+
+    def __call__(
+        self,
+        model: SpeechModel,
+        variables: Variables,
+        batch: Batch,
+        key: Key[Array, ""],
+        step: Int[Array, ""],
+    ) -> Outcome:
+        bound: Any = model.bind(variables, rngs={"dropout": key})
+        features, lengths = bound.features(batch.samples, batch.lengths)
+        if self.spec_augment is not None:
+            features = self.spec_augment(features, lengths, jax.random.wrap_key_data(batch.keys))
+        states, lengths = bound.encode(features, lengths)
+        losses = ctc_loss(
+            bound.ctc(states), lengths, batch.labels, batch.label_lengths, bound.ctc.blank
+        )
+        unaligned = batch.real & jnp.isposinf(losses)
+        counted = batch.real & ~unaligned
+        tokens = jnp.sum(jnp.maximum(batch.label_lengths, 1), where=counted, dtype=jnp.float32)
+        total = jnp.where(counted, losses, 0).sum()
+        return Outcome({"ctc": (total, tokens)}, {"unaligned_clips": unaligned.sum()}, {})

@@ -1,0 +1,63 @@
+"""Whisper's multitask token format (Radford et al., 2022), as a scorer."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from zoo.components import component
+
+DETECT = -1
+"""In a prefix, leaves the choice of language to the model."""
+
+
+@component
+@dataclass(frozen=True)
+class WhisperTokens:
+    """A checkpoint's special ids. English-only models have no languages and no tasks."""
+
+    start: int
+    end: int
+    no_timestamps: int
+    languages: tuple[tuple[str, int], ...]
+    tasks: tuple[tuple[str, int], ...]
+    suppressed: tuple[int, ...]
+    suppressed_first: tuple[int, ...]
+
+    def prefix(self, language: str | None, task: str) -> list[int]:
+        """The tokens between the start token and the text."""
+        if not self.languages:
+            return [self.no_timestamps]
+        chosen = DETECT if language is None else dict(self.languages)[language]
+        return [chosen, dict(self.tasks)[task], self.no_timestamps]
+
+
+@struct.dataclass
+class WhisperRules:
+    """Allows the prefix, and then only text. So detecting the language costs no extra pass."""
+
+    tokens: WhisperTokens = struct.field(pytree_node=False)
+    vocabulary: int = struct.field(pytree_node=False)
+    prefix: Int[Array, "B P"]
+
+    def start(self, rows: int, capacity: int) -> Int[Array, " B"]:
+        return jnp.zeros(rows, jnp.int32)
+
+    def step(
+        self, position: Int[Array, " B"], tokens: Int[Array, " B"]
+    ) -> tuple[Float[Array, "B V"], Int[Array, " B"]]:
+        ids, size, at = np.arange(self.vocabulary), self.prefix.shape[1], position[:, None]
+        language = np.isin(ids, [token for _, token in self.tokens.languages])
+        text = (ids <= self.tokens.end) & ~np.isin(ids, self.tokens.suppressed)
+        opening = text & ~np.isin(ids, self.tokens.suppressed_first)
+
+        prefix = jnp.repeat(self.prefix, len(position) // len(self.prefix), axis=0)
+        forced = jnp.take_along_axis(prefix, at, axis=1, mode="clip")
+        in_prefix = jnp.where(forced == DETECT, language, jnp.arange(self.vocabulary) == forced)
+        allowed: Bool[Array, "B V"] = jnp.where(
+            at < size, in_prefix, jnp.where(at == size, opening, text)
+        )
+        return jnp.where(allowed, 0, -jnp.inf), position + 1

@@ -1,0 +1,95 @@
+"""The Conformer (Gulati et al., 2020)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from zoo.components import Fraction, Size, component
+from zoo.nn.attention import Attention
+from zoo.nn.convolution import DepthwiseConvolution
+from zoo.nn.encoder import Encoder
+from zoo.nn.kernels import Kernel
+from zoo.nn.layers import Dropout, FeedForward, Linear, layer_norm, scan_layers
+from zoo.nn.masks import Mask, zero_padding
+from zoo.nn.positions import AbsolutePositions, Positions
+
+
+class ConvolutionModule(nn.Module):
+    """It has LayerNorm for the paper's BatchNorm, so that no row depends on its batch."""
+
+    size: int
+
+    @property
+    def context(self) -> tuple[int, int]:
+        """How many frames before and after its own a frame depends on."""
+        return self.size // 2, (self.size - 1) // 2
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
+    ) -> Float[Array, "B T D"]:
+        width = x.shape[-1]
+        x = jax.nn.glu(Linear(2 * width, name="expand")(x))
+        if lengths is not None:
+            x = zero_padding(x, lengths)
+        x = DepthwiseConvolution(self.size, name="depthwise")(x)
+        return Linear(width, name="contract")(jax.nn.swish(layer_norm(x, "norm")))
+
+
+class ConformerLayer(nn.Module):
+    heads: int
+    hidden: int
+    convolution_size: int = 31
+    positions: Positions = "relative"
+    dropout: float = 0.0
+    kernel: Kernel = "auto"
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T D"], mask: Mask) -> Float[Array, "B T D"]:
+        drop = Dropout(self.dropout)
+        first, second = (
+            FeedForward(self.hidden, "swish", name=f"{which}_feed_forward")
+            for which in ("first", "second")
+        )
+        attention = Attention(
+            x.shape[-1], self.heads, self.positions, self.kernel, name="attention"
+        )
+        convolution = ConvolutionModule(self.convolution_size, name="convolution")
+
+        x += 0.5 * drop(first(layer_norm(x, "first_feed_forward_norm")))
+        x += drop(attention(layer_norm(x, "attention_norm"), mask)[0])
+        x += drop(convolution(layer_norm(x, "convolution_norm"), mask.lengths))
+        x += 0.5 * drop(second(layer_norm(x, "second_feed_forward_norm")))
+        return layer_norm(x, "final_norm")
+
+
+@component
+class ConformerEncoder(Encoder):
+    layers: Size = 16
+    heads: Size = 4
+    hidden: Size = 1024
+    convolution_size: Size = 31
+    positions: Positions = "relative"
+    max_positions: Size = 1500
+    """Limits learned positions only."""
+    dropout: Fraction = 0.1
+    kernel: Kernel = "auto"
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
+    ) -> tuple[Float[Array, "B T D"], Int[Array, " B"] | None]:
+        add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
+        x = Dropout(self.dropout)(add_positions(x, jnp.arange(x.shape[1])[None]))
+        layer = ConformerLayer(
+            self.heads,
+            self.hidden,
+            self.convolution_size,
+            self.positions,
+            self.dropout,
+            self.kernel,
+            name="layers",
+        )
+        return scan_layers(layer, self.layers, x, lambda layer, x: layer(x, Mask(lengths))), lengths

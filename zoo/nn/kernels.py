@@ -1,0 +1,166 @@
+"""Scaled dot-product attention, in the fastest form for each platform."""
+
+import functools
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float
+
+from zoo.nn.layers import precision_of
+from zoo.nn.masks import Mask, valid_frames
+from zoo.runtime import ROWS, round_up
+
+Kernel = Literal["auto", "xla", "xla_by_head", "cudnn", "flash"]
+MASKED = -1e30
+CACHED_SCORES = 1 << 18
+"""From this many scores a head, a CPU is faster taking one head at a time."""
+TPU_LANES = 128
+
+
+def attend(
+    query: Float[Array, "B H T E"],
+    key: Float[Array, "B H S E"],
+    value: Float[Array, "B H S E"],
+    mask: Mask,
+    bias: Float[Array, "B H T S"] | None = None,
+    kernel: Kernel = "auto",
+) -> Float[Array, "B H T E"]:
+    """A query that may see no key gets a finite, meaningless result.
+
+    A fused kernel gives way to XLA for the inputs that it does not support.
+    """
+    queries, size = query.shape[2:]
+    keys = key.shape[2]
+    if kernel == "auto":
+        kernel = _fastest(queries * keys)
+    if kernel == "cudnn" and mask.is_plain and query.dtype != jnp.float32 and queries > 1:
+        odd_bias = bias is not None and (queries % 2 or keys % 2)
+        if size % 8 == 0 and size <= 128 and not odd_bias:
+            return _cudnn(query, key, value, mask, bias)
+    if kernel == "flash" and mask.is_plain and queries >= TPU_LANES and size <= TPU_LANES:
+        return _flash(query, key, value, mask, bias)
+    allowed = None
+    if mask.lengths is not None or mask.causal or not mask.is_plain:
+        allowed = mask.dense(queries, keys)[:, None]
+        if mask.start is not None and bias is None and jax.default_backend() == "cpu":
+            return _filled_part(query, key, value, allowed)
+    return (_by_head if kernel == "xla_by_head" else _xla)(query, key, value, allowed, bias)
+
+
+def _fastest(scores: int) -> Kernel:
+    device = jax.devices()[0]
+    if device.platform == "cpu":
+        return "xla_by_head" if scores >= CACHED_SCORES else "xla"
+    if device.platform == "tpu":
+        return "flash"
+    from_ampere = "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
+    return "cudnn" if from_ampere else "xla"
+
+
+def _xla(
+    query: Float[Array, "*H T E"],
+    key: Float[Array, "*H S E"],
+    value: Float[Array, "*H S E"],
+    allowed: Bool[Array, "*#H #T S"] | None,
+    bias: Float[Array, "*H T S"] | None,
+) -> Float[Array, "*H T E"]:
+    product = functools.partial(jnp.einsum, precision=precision_of(query))
+    scaled = query * query.shape[-1] ** -0.5
+    scores = product("...te,...se->...ts", scaled, key, preferred_element_type=jnp.float32)
+    if bias is not None:
+        scores += bias
+    if allowed is not None:
+        scores = jnp.where(allowed, scores, MASKED)
+    # The softmax's division is left until after the product, where there is less to divide.
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    summed = product("...ts,...se->...te", weights.astype(value.dtype), value)
+    return (summed / weights.sum(-1, keepdims=True)).astype(value.dtype)
+
+
+def _by_head(
+    query: Float[Array, "B H T E"],
+    key: Float[Array, "B H S E"],
+    value: Float[Array, "B H S E"],
+    allowed: Bool[Array, "#B 1 #T S"] | None,
+    bias: Float[Array, "B H T S"] | None,
+) -> Float[Array, "B H T E"]:
+    """Holds one head's scores at a time, so that they stay in the processor's cache."""
+    rows, heads = query.shape[:2]
+
+    def one_head(head: tuple[Array, Array, Array, Array | None, Array]) -> Array:
+        return _xla(
+            *head[:3], None if allowed is None else allowed[head[4] % len(allowed), 0], head[3]
+        )
+
+    flat = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), (query, key, value, bias))
+    return jax.lax.map(one_head, (*flat, jnp.arange(rows).repeat(heads))).reshape(query.shape)
+
+
+def _filled_part(
+    query: Float[Array, "B H T E"],
+    key: Float[Array, "B H S E"],
+    value: Float[Array, "B H S E"],
+    allowed: Bool[Array, "#B 1 #T S"],
+) -> Float[Array, "B H T E"]:
+    """Reads only the start of a cache while the rest is empty, as it is for most transcripts."""
+
+    def over(keys: int) -> Array:
+        return _xla(query, key[:, :, :keys], value[:, :, :keys], allowed[..., :keys], None)
+
+    sizes = [size for size in (32, 64, 128) if 2 * size < key.shape[2]]
+    outgrown = sum(allowed[..., size:].any().astype(int) for size in sizes)
+    return jax.lax.switch(outgrown, [functools.partial(over, n) for n in (*sizes, key.shape[2])])
+
+
+def _cudnn(
+    query: Float[Array, "B H T E"],
+    key: Float[Array, "B H S E"],
+    value: Float[Array, "B H S E"],
+    mask: Mask,
+    bias: Float[Array, "B H T S"] | None,
+) -> Float[Array, "B H T E"]:
+    return jax.nn.dot_product_attention(
+        query.swapaxes(1, 2),
+        key.swapaxes(1, 2),
+        value.swapaxes(1, 2),
+        bias=bias,
+        is_causal=mask.causal,
+        key_value_seq_lengths=None if mask.lengths is None else jnp.maximum(mask.lengths, 1),
+        implementation="cudnn",
+    ).swapaxes(1, 2)
+
+
+def _flash(
+    query: Float[Array, "B H T E"],
+    key: Float[Array, "B H S E"],
+    value: Float[Array, "B H S E"],
+    mask: Mask,
+    bias: Float[Array, "B H T S"] | None,
+) -> Float[Array, "B H T E"]:
+    """Pallas flash attention for TPUs. It takes whole tiles, and padding as a second segment."""
+    from jax.experimental.pallas.ops.tpu import flash_attention as pallas
+
+    rows, _, queries, size = query.shape
+    keys = key.shape[2]
+    tiled_queries, tiled_keys = round_up(queries, TPU_LANES), round_up(keys, TPU_LANES)
+
+    def pad(x: Array, *sizes: int) -> Array:
+        return jnp.pad(x, [(0, 0), (0, 0), *((0, n - x.shape[i]) for i, n in enumerate(sizes, 2))])
+
+    lengths = jnp.full(rows, keys) if mask.lengths is None else jnp.maximum(mask.lengths, 1)
+    segments = pallas.SegmentIds(
+        jnp.ones((rows, tiled_queries), jnp.int32),
+        valid_frames(lengths, tiled_keys).astype(jnp.int32),
+    )
+    run = functools.partial(pallas.flash_attention, causal=mask.causal)
+    if "data" in jax.sharding.get_abstract_mesh().auto_axes:  # XLA cannot partition a kernel.
+        run = jax.shard_map(run, in_specs=ROWS, out_specs=ROWS, check_vma=False)
+    return run(
+        pad(query * size**-0.5, tiled_queries, size),
+        pad(key, tiled_keys, size),
+        pad(value, tiled_keys, size),
+        None if bias is None else pad(bias, tiled_queries, tiled_keys),
+        segments,
+    )[:, :, :queries]

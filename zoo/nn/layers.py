@@ -1,0 +1,113 @@
+"""The small layers that every block is made of."""
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+Activation = Literal["relu", "gelu", "swish"]
+
+
+def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """The exact GELU, as in PyTorch. Through erf it is cheaper than `jax.nn.gelu`'s erfc."""
+    wide = x.astype(jnp.float32)
+    return (0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))).astype(x.dtype)
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "relu": jax.nn.relu,
+    "gelu": gelu,
+    "swish": jax.nn.swish,
+}
+
+
+def precision_of(x: Array) -> str | None:
+    """Accelerators round float32 products to fewer bits unless told not to."""
+    return "highest" if x.dtype == jnp.float32 else None
+
+
+def layer_norm(x: Float[Array, "... D"], name: str) -> Float[Array, "... D"]:
+    """LayerNorm with float32 statistics and PyTorch's epsilon, inside a compact method."""
+    return nn.LayerNorm(1e-5, x.dtype, name=name)(x)
+
+
+class Linear(nn.Module):
+    features: int
+    use_bias: bool = True
+    float32_output: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... D"]) -> Float[Array, "... F"]:
+        shape = (x.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        y = jnp.dot(
+            x.reshape(-1, shape[0]),  # With one batch axis, the gradient needs no transposes.
+            kernel.astype(x.dtype),
+            precision=precision_of(x),
+            preferred_element_type=jnp.float32 if self.float32_output else x.dtype,
+        )
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
+        return y.reshape(*x.shape[:-1], self.features)
+
+
+class Dropout(nn.Module):
+    """Dropout whose bits are a hash of each element's index, far cheaper than Threefry's.
+
+    Rows added to the end of a batch, to fill a mesh, leave the other rows' bits as they were.
+    """
+
+    rate: float
+
+    def __call__(self, x: Float[Array, "B ..."]) -> Float[Array, "B ..."]:
+        if self.rate == 0 or not self.has_rng("dropout"):
+            return x
+        seed = jax.random.key_data(self.make_rng("dropout"))
+        index = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(x.shape[1:])
+        rows = _scramble(jnp.arange(len(x), dtype=jnp.uint32) + seed[0]) + seed[1]
+        bits = _scramble(jnp.expand_dims(rows, range(1, x.ndim)) + index)
+        return jnp.where(bits >= np.uint32(self.rate * 2**32), x * (1 / (1 - self.rate)), 0)
+
+
+def _scramble(bits: Array) -> Array:
+    """The finaliser of MurmurHash3."""
+    bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
+    bits = (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
+    return bits ^ (bits >> 16)
+
+
+class FeedForward(nn.Module):
+    hidden: int
+    activation: Activation
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
+        hidden = ACTIVATIONS[self.activation](Linear(self.hidden, name="expand")(x))
+        return Linear(x.shape[-1], name="contract")(hidden)
+
+
+def scan_layers(
+    layer: nn.Module, count: int, x: Float[Array, "B T D"], run: Callable[[nn.Module, Array], Array]
+) -> Float[Array, "B T D"]:
+    """Runs `count` copies of a layer. Their weights are stacked, and they compile once."""
+
+    def body(layer: nn.Module, x: Array) -> tuple[Array, None]:
+        return run(layer, x), None
+
+    # For the backward pass, a CPU recomputes all but the linear layers faster than it stores them.
+    policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+    on_cpu = jax.default_backend() == "cpu"
+    scanned = nn.scan(
+        nn.remat(body, prevent_cse=False, policy=policy) if on_cpu else body,
+        variable_axes={"params": 0},
+        split_rngs={"params": True, "dropout": True},
+        length=count,
+        check_constancy_invariants=False,
+    )
+    return scanned(layer, x)[0]

@@ -1,0 +1,51 @@
+"""Descriptions of which frames count, and of which keys a query may see."""
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+
+def valid_frames(lengths: Int[Array, " B"], frames: int) -> Bool[Array, "B T"]:
+    return jnp.arange(frames) < lengths[:, None]
+
+
+def zero_padding(x: Float[Array, "B T ..."], lengths: Int[Array, " B"]) -> Float[Array, "B T ..."]:
+    valid = valid_frames(lengths, x.shape[1])
+    return jnp.where(jnp.expand_dims(valid, range(2, x.ndim)), x, 0)
+
+
+@struct.dataclass
+class Mask:
+    """Fused kernels take this description as it is; only XLA needs it written out."""
+
+    lengths: Int[Array, " B"] | None = None
+    """How many keys each row has."""
+    start: Int[Array, " B"] | None = None
+    """The position of each row's first query, when earlier keys come from a cache."""
+    causal: bool = struct.field(pytree_node=False, default=False)
+    window: tuple[int, int] | None = struct.field(pytree_node=False, default=None)
+    """How many keys before and after its own position a query sees."""
+    chunk: int | None = struct.field(pytree_node=False, default=None)
+    """A query sees up to the end of its own chunk of this many positions."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether lengths and causality say it all."""
+        return self.start is None and self.window is None and self.chunk is None
+
+    def query_positions(self, queries: int) -> Int[Array, "#B T"]:
+        return jnp.arange(queries)[None] + (0 if self.start is None else self.start[:, None])
+
+    def dense(self, queries: int, keys: int) -> Bool[Array, "#B #T S"]:
+        query, key = self.query_positions(queries)[:, :, None], jnp.arange(keys)
+        allowed = jnp.ones((1, 1, keys), bool)
+        if self.lengths is not None:
+            allowed &= key < self.lengths[:, None, None]
+        if self.causal:
+            allowed &= key <= query
+        if self.window is not None:
+            allowed &= (key >= query - self.window[0]) & (key <= query + self.window[1])
+        if self.chunk is not None:
+            allowed &= key // self.chunk <= query // self.chunk
+        return allowed

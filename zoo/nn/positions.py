@@ -1,0 +1,82 @@
+"""Positions: sinusoidal, learned, relative (Dai et al., 2019), rotary (Su et al., 2021)."""
+
+from typing import Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+
+from zoo.errors import ZooError
+from zoo.nn.layers import Linear, precision_of
+
+Positions = Literal["sinusoidal", "learned", "relative", "rotary", "none"]
+
+
+def _angles(positions: Int[Array, "..."], width: int) -> Float[Array, "... half"]:
+    return positions[..., None] * (10_000 ** -(np.arange(0, width, 2) / width)).astype(np.float32)
+
+
+def sinusoids(positions: Int[Array, "..."], width: int) -> Float[Array, "... D"]:
+    """Sines in the even channels and cosines in the odd ones (Vaswani et al., 2017)."""
+    angles = _angles(positions, width)
+    pairs = jnp.stack([jnp.sin(angles), jnp.cos(angles)], -1)
+    return pairs.reshape(*positions.shape, -1)[..., :width]
+
+
+def rotate(x: Float[Array, "B H T E"], positions: Int[Array, "#B T"]) -> Float[Array, "B H T E"]:
+    angles = _angles(positions, x.shape[-1])[:, None]
+    sine, cosine = jnp.sin(angles), jnp.cos(angles)
+    first, second = jnp.split(x, 2, axis=-1)
+    turned = [first * cosine - second * sine, second * cosine + first * sine]
+    return jnp.concatenate(turned, -1).astype(x.dtype)
+
+
+class AbsolutePositions(nn.Module):
+    """Adds sinusoidal or learned positions. The other kinds act inside attention."""
+
+    kind: Positions
+    limit: int
+    """The size of a learned table."""
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B T D"], positions: Int[Array, "#B T"]
+    ) -> Float[Array, "B T D"]:
+        _, length, width = x.shape
+        if self.kind == "sinusoidal":
+            return x + sinusoids(positions, width).astype(x.dtype)
+        if self.kind == "learned":
+            if length > self.limit:
+                raise ZooError(f"{length} positions are needed, but max_positions is {self.limit}.")
+            table = self.param("embedding", nn.initializers.normal(0.02), (self.limit, width))
+            return x + jnp.take(table, positions, axis=0).astype(x.dtype)
+        return x
+
+
+class RelativePositions(nn.Module):
+    """Transformer-XL's terms: a query with its content bias, and scores by distance."""
+
+    @nn.compact
+    def __call__(
+        self, query: Float[Array, "B H T E"]
+    ) -> tuple[Float[Array, "B H T E"], Float[Array, "B H T T"]]:
+        rows, heads, frames, size = query.shape
+        content, position = (
+            self.param(name, nn.initializers.zeros, (heads, size))[:, None].astype(query.dtype)
+            for name in ("content_bias", "position_bias")
+        )
+        distances = sinusoids(jnp.arange(frames - 1, -frames - 1, -1), heads * size)
+        keys = Linear(heads * size, use_bias=False, name="key")(distances.astype(query.dtype))
+        scores = jnp.einsum(
+            "bhte,bher->bhtr",
+            (query + position) * size**-0.5,
+            # With a copy for each row, neither the scores nor their gradient need transposing.
+            jnp.broadcast_to(keys.T.reshape(heads, size, -1), (rows, heads, size, 2 * frames)),
+            precision=precision_of(query),
+        )
+        # Reading rows of 2T as rows of 2T - 1 shifts row t by t, so column s is distance t - s.
+        width = max(2 * frames - 1, 1)
+        flat = scores.reshape(rows, heads, -1)[..., frames - 1 : frames - 1 + frames * width]
+        return query + content, flat.reshape(rows, heads, frames, width)[..., :frames]

@@ -1,0 +1,94 @@
+"""The one Transformer layer, and the encoder made of it (Vaswani et al., 2017)."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
+
+from zoo.components import Fraction, Size, component
+from zoo.nn.attention import Attention, KeysValues
+from zoo.nn.encoder import Encoder
+from zoo.nn.kernels import Kernel
+from zoo.nn.layers import Activation, Dropout, FeedForward, layer_norm, scan_layers
+from zoo.nn.masks import Mask
+from zoo.nn.positions import AbsolutePositions, Positions
+
+Norm = Literal["pre", "post"]
+
+
+class TransformerLayer(nn.Module):
+    """Self-attention, cross-attention if there is a memory, and a feed-forward network."""
+
+    width: int
+    heads: int
+    hidden: int
+    activation: Activation = "gelu"
+    norm: Norm = "pre"
+    positions: Positions = "none"
+    dropout: float = 0.0
+    kernel: Kernel = "auto"
+
+    def setup(self) -> None:
+        self.attention = Attention(self.width, self.heads, self.positions, self.kernel)
+        self.cross_attention = Attention(self.width, self.heads, kernel=self.kernel)
+        self.feed_forward = FeedForward(self.hidden, self.activation)
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "B T D"],
+        mask: Mask,
+        cache: KeysValues | None = None,
+        memory: tuple[KeysValues, Mask] | None = None,
+    ) -> tuple[Float[Array, "B T D"], KeysValues | None]:
+        def residual(name: str, x: Array, branch: Callable[[Array], Array]) -> Array:
+            if self.norm == "pre":
+                return x + Dropout(self.dropout)(branch(layer_norm(x, f"{name}_norm")))
+            return layer_norm(x + Dropout(self.dropout)(branch(x)), f"{name}_norm")
+
+        def attend_to_self(x: Array) -> Array:
+            nonlocal cache
+            attended, cache = self.attention(x, mask, cache)
+            return attended
+
+        x = residual("attention", x, attend_to_self)
+        if memory is not None:
+            x = residual("cross_attention", x, lambda x: self.cross_attention.cross(x, *memory))
+        return residual("feed_forward", x, self.feed_forward), cache
+
+    def remember(self, states: Float[Array, "B S D"]) -> KeysValues:
+        """The keys and values that cross-attention reads."""
+        return self.cross_attention.project(states)
+
+
+@component
+class TransformerEncoder(Encoder):
+    layers: Size = 12
+    heads: Size = 4
+    hidden: Size = 1024
+    activation: Activation = "gelu"
+    norm: Norm = "pre"
+    positions: Positions = "sinusoidal"
+    max_positions: Size = 1500
+    """Limits learned positions only."""
+    dropout: Fraction = 0.1
+    kernel: Kernel = "auto"
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
+    ) -> tuple[Float[Array, "B T D"], Int[Array, " B"] | None]:
+        add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
+        x = Dropout(self.dropout)(add_positions(x, jnp.arange(x.shape[1])[None]))
+        layer = transformer_layer(self, name="layers")
+        x = scan_layers(layer, self.layers, x, lambda layer, x: layer(x, Mask(lengths))[0])
+        return (layer_norm(x, "final_norm") if self.norm == "pre" else x), lengths
+
+
+def transformer_layer(owner: nn.Module, **placement: Any) -> TransformerLayer:
+    """A layer with the settings of an encoder or a decoder."""
+    names = ("width", "heads", "hidden", "activation", "norm", "positions", "dropout", "kernel")
+    return TransformerLayer(**{name: getattr(owner, name) for name in names} | placement)

@@ -1,0 +1,14 @@
+"""What a search returns."""
+
+from typing import NamedTuple
+
+from jax import Array
+from jaxtyping import Float, Int
+
+
+class Hypotheses(NamedTuple):
+    tokens: Int[Array, "B U"]
+    lengths: Int[Array, " B"]
+    """How many tokens each row has, without the end token."""
+    scores: Float[Array, " B"]
+    """The log probability of each row's path."""

@@ -1,0 +1,44 @@
+"""Trees of arrays in Orbax's format, free of the devices and the path that they were saved from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+from jax.sharding import NamedSharding, PartitionSpec
+
+from zoo.errors import ZooError
+from zoo.models import SpeechModel, Variables
+from zoo.runtime import data_mesh
+
+
+@contextmanager
+def failure_as(message: str) -> Iterator[None]:
+    """Orbax reports a full disk or a damaged file as any kind of exception."""
+    try:
+        yield
+    except Exception as error:
+        reason = str(error).partition("\n")[0].partition(" [source locations")[0][:400]
+        raise ZooError(f"{message}: {reason}") from error
+
+
+def write_tree(path: Path, tree: Any) -> None:
+    with failure_as("The weights could not be saved"), ocp.StandardCheckpointer() as checkpointer:
+        checkpointer.save(path.absolute(), tree)
+
+
+def read_tree(path: Path, like: Any, sharding: jax.sharding.Sharding) -> Any:
+    """Reads arrays with the structure and shapes of `like`."""
+    target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), like)
+    with (
+        failure_as(f"{path} is damaged, or belongs to another model"),
+        ocp.StandardCheckpointer() as checkpointer,
+    ):
+        return checkpointer.restore(path.absolute(), target)
+
+
+def read_variables(path: Path, model: SpeechModel) -> Variables:
+    sharding = NamedSharding(data_mesh(jax.local_devices()[:1]), PartitionSpec())
+    return jax.device_get(read_tree(path, model.shapes(), sharding))

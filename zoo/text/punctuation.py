@@ -1,0 +1,22 @@
+"""Removes punctuation without harming words or numbers, in any script."""
+
+import regex
+
+_APOSTROPHES = str.maketrans("’ʼ", "''")
+_INVISIBLE = regex.compile(r"[\u00ad\u200e\u200f\u2060\ufeff]")
+_PUNCTUATION = regex.compile(
+    r"""
+    (?: (?<=\p{L}\p{M}*) ' (?=\p{L})        # don't
+      | (?<=\d) [.,:/] (?=\d)               # 3.5, 10:30
+      | (?<!\S) [-.] (?=\d)                 # -5, .5
+      | [%&@\#]                             # spoken as words
+    ) (*SKIP)(*FAIL)
+    | [\p{P}\u200b]
+    """,
+    regex.VERBOSE,
+)
+
+
+def strip_punctuation(text: str) -> str:
+    text = _INVISIBLE.sub("", text.translate(_APOSTROPHES))
+    return " ".join(_PUNCTUATION.sub(" ", text).split())

@@ -1,0 +1,100 @@
+"""Text to token ids and back. Each kind of tokenizer is stored as one file with a fixed name."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from zoo.errors import ZooError
+from zoo.files import atomically
+
+
+class Tokenizer:
+    """Ids run from 0 to `size - 1`. Heads add their own symbols, such as the blank, after them."""
+
+    filename: ClassVar[str]
+    size: int
+
+    def __init__(self, stored: bytes) -> None:
+        self.stored = stored
+
+    def encode(self, text: str) -> list[int]:
+        raise NotImplementedError
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        raise NotImplementedError
+
+    def uncovered(self, text: str) -> set[str]:
+        """The characters of `text` that this tokenizer cannot write."""
+        return set(text) - set(self.decode(self.encode(text)))
+
+    def save(self, folder: Path) -> None:
+        with atomically(folder / self.filename) as partial:
+            partial.write_bytes(self.stored)
+
+
+class CharacterTokenizer(Tokenizer):
+    filename = "characters.json"
+
+    def __init__(self, stored: bytes) -> None:
+        super().__init__(stored)
+        self.characters: list[str] = json.loads(stored)
+        self.size = len(self.characters)
+        self._ids = {character: number for number, character in enumerate(self.characters)}
+
+    def encode(self, text: str) -> list[int]:
+        return [self._ids[character] for character in text if character in self._ids]
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return "".join(self.characters[token] for token in tokens)
+
+
+class SentencePieceTokenizer(Tokenizer):
+    filename = "sentencepiece.model"
+
+    def __init__(self, stored: bytes) -> None:
+        import sentencepiece
+
+        super().__init__(stored)
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=stored)
+        self.size = self._processor.get_piece_size()
+
+    def encode(self, text: str) -> list[int]:
+        return self._processor.encode(text)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._processor.decode(list(tokens))
+
+
+class HuggingFaceTokenizer(Tokenizer):
+    """The tokenizer of an imported model."""
+
+    filename = "tokenizer.json"
+
+    def __init__(self, stored: bytes) -> None:
+        import tokenizers
+
+        super().__init__(stored)
+        self._tokenizer = tokenizers.Tokenizer.from_buffer(stored)
+        self.size = self._tokenizer.get_vocab_size()
+
+    def encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(tokens))
+
+    def added_tokens(self) -> dict[str, int]:
+        added = self._tokenizer.get_added_tokens_decoder()
+        return {added[number].content: number for number in sorted(added)}
+
+
+def find_tokenizer(folder: Path) -> Tokenizer | None:
+    """The tokenizer stored in a folder, if there is one."""
+    for kind in (CharacterTokenizer, SentencePieceTokenizer, HuggingFaceTokenizer):
+        if (path := folder / kind.filename).exists():
+            try:
+                return kind(path.read_bytes())
+            except Exception as error:  # The tokenizers library raises plain Exceptions.
+                raise ZooError(f"Cannot read the tokenizer {path}: {error}") from None
+    return None

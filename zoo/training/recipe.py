@@ -1,0 +1,39 @@
+"""What a config builds: everything that decides a run."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from zoo.components import Count, Range, Size, component
+from zoo.data.plan import Batching
+from zoo.models import Objective, SpeechModel, Supervised
+from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
+from zoo.training.optimizer import AdamW
+
+
+@component
+@dataclass(frozen=True)
+class Monitoring:
+    """Settings that leave the weights alone, and so may change when a run resumes."""
+
+    log_every: Annotated[int, Range("from 1 to 50", lambda steps: 1 <= steps <= 50)] = 10
+    evaluate_every: Size = 1000
+    """Steps between dev scores, each with a checkpoint."""
+    keep_best: Size = 5
+    normalizer: Annotated[str, Range(" or ".join(NORMALIZERS), NORMALIZERS.__contains__)] = "basic"
+    workers: Count = 4
+    """Threads that read audio."""
+
+
+@component
+@dataclass(frozen=True)
+class Recipe:
+    model: SpeechModel
+    steps: Size
+    """The length of the schedule, and where a run stops unless told otherwise."""
+    objective: Objective = Supervised()
+    labels: LabelTransform = LabelTransform()
+    units: Units = Characters()
+    batching: Batching = Batching()
+    optimizer: AdamW = AdamW()
+    monitoring: Monitoring = Monitoring()
+    seed: Annotated[int, Range("from 0 to 2**31 - 1", lambda seed: 0 <= seed < 2**31)] = 0

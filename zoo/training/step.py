@@ -1,0 +1,54 @@
+"""One step of gradient descent, as a pure function."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jaxtyping import Int
+
+from zoo.data.batch import Batch
+from zoo.models import Outcome, SpeechModel, Variables
+from zoo.training.recipe import Recipe
+
+
+class TrainState(NamedTuple):
+    variables: Variables
+    optimizer: Any
+    counters: dict[str, Int[Array, ""]]
+
+
+def initial_state(recipe: Recipe, model: SpeechModel, seed: Int[Array, ""]) -> TrainState:
+    variables = model.initialize(jax.random.key(seed))
+    optimizer = recipe.optimizer.build(recipe.steps).init(variables["params"])
+    names = ("skipped_steps", "skipped_in_a_row", *recipe.objective.counters)
+    return TrainState(variables, optimizer, {name: jnp.int32(0) for name in names})
+
+
+def train_step(
+    recipe: Recipe, model: SpeechModel, state: TrainState, batch: Batch, step: Int[Array, ""]
+) -> tuple[TrainState, dict[str, Array]]:
+    """Takes the step that follows `step` completed ones. One that is not finite changes nothing."""
+    key = jax.random.fold_in(jax.random.key(recipe.seed), step)
+
+    def mean_loss(params: Any) -> tuple[Array, Outcome]:
+        outcome = recipe.objective(model, state.variables | {"params": params}, batch, key, step)
+        means = [total / jnp.maximum(count, 1) for total, count in outcome.losses.values()]
+        return jnp.stack(means).sum(), outcome
+
+    params = state.variables["params"]
+    (loss, outcome), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
+    transform = recipe.optimizer.build(recipe.steps)
+    updates, optimizer = transform.update(gradients, state.optimizer, params)
+    variables = state.variables | outcome.state | {"params": optax.apply_updates(params, updates)}
+
+    norm = optax.tree.norm(gradients)
+    finite = jnp.isfinite(loss) & jnp.isfinite(norm)
+    kept = optax.tree.where(finite, (variables, optimizer), (state.variables, state.optimizer))
+    counters = {name: state.counters[name] + count for name, count in outcome.counters.items()}
+    counters["skipped_steps"] = state.counters["skipped_steps"] + ~finite
+    counters["skipped_in_a_row"] = jnp.where(finite, 0, state.counters["skipped_in_a_row"] + 1)
+    rate = recipe.optimizer.schedule(recipe.steps)(step - state.counters["skipped_steps"])
+    metrics = {"loss": loss, "gradient_norm": norm, "learning_rate": rate, **counters}
+    return TrainState(kept[0], kept[1], counters), metrics
