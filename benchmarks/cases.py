@@ -2,12 +2,14 @@
 
 import functools
 import random
+import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
+import numpy as np
 import soundfile
 
 from benchmarks.contest import Machine
@@ -25,61 +27,82 @@ class Case(NamedTuple):
     """Describes a contender's output, given ours too."""
 
 
+MODELS = {
+    "whisper-base": "openai/whisper-base",
+    "whisper-turbo": "openai/whisper-large-v3-turbo",
+    "wav2vec2": "facebook/wav2vec2-base-960h",
+    "parakeet-ctc": "nvidia/parakeet-ctc-0.6b",
+    "parakeet-tdt": "nvidia/parakeet-tdt-0.6b-v3",
+}
 WHISPERS = {
-    "base": {"width": 512, "encoder_layers": 6, "decoder_layers": 6, "mels": 80},
-    "large-v3-turbo": {"width": 1280, "encoder_layers": 32, "decoder_layers": 4, "mels": 128},
+    "whisper-base": {"width": 512, "encoder_layers": 6, "decoder_layers": 6, "mels": 80},
+    "whisper-turbo": {"width": 1280, "encoder_layers": 32, "decoder_layers": 4, "mels": 128},
 }
 
 
-def whisper(size: str, whole_process: bool, options: Namespace, machine: Machine) -> Case:
-    count = options.clips or (1 if whole_process else 256 if machine.gpu else 32)
+def transcription(name: str, form: str, options: Namespace, machine: Machine) -> Case:
+    """`form` is "clips", "long" for those clips as one recording, or "command" for a process."""
+    count = options.clips or (1 if form == "command" else 256 if machine.gpu else 32)
     utterances = list(read_manifest(options.manifest))
     chosen = random.Random(options.seed).sample(utterances, min(count, len(utterances)))
-    paths = [machine.scratch / f"{number}.flac" for number in range(len(chosen))]
-    for path, utterance in zip(paths, chosen, strict=True):
-        soundfile.write(path, read_audio(utterance.clip)[: 30 * 16_000], 16_000)
+    clips, references = [read_audio(x.clip) for x in chosen], [x.text or "" for x in chosen]
+    if form == "long":
+        clips, references = [np.concatenate(clips)], [" ".join(references)]
+    paths = [machine.scratch / f"{number}.flac" for number in range(len(clips))]
+    for path, clip in zip(paths, clips, strict=True):
+        soundfile.write(path, clip if form == "long" else clip[: 30 * 16_000], 16_000)
 
-    task: Task = WHISPERS[size] | {"audio": list(map(str, paths))}
-    if options.random_weights:
-        task["model"] = str(machine.scratch / "model")
-        machine.run_once("random_whisper.write", task)
-    else:
+    task: Task = {"name": name, "audio": list(map(str, paths)), "long": form == "long"}
+    task |= WHISPERS.get(name, {}) | {"random_weights": options.random_weights}
+    if not options.random_weights:
         patterns = ["*.json", "*.txt", "model.safetensors"]
-        task["model"] = huggingface_hub.snapshot_download(
-            f"openai/whisper-{size}", allow_patterns=patterns
-        )
+        task["model"] = huggingface_hub.snapshot_download(MODELS[name], allow_patterns=patterns)
+    elif name == "parakeet-tdt":
+        sys.exit("With random weights, a transducer's search is nothing like a real one.")
+    else:
+        task["model"] = str(machine.scratch / "model")
+        machine.run_once(f"random_weights.{'whisper' if name in WHISPERS else 'ctc'}", task)
 
-    batch = {"batch": 64 if machine.gpu else 8}
-    peers = [Contender(f"transformers, batch {batch['batch']}", "whisper.transformers", batch)]
-    if machine.gpu and not whole_process:
-        peers.append(
-            Contender("transformers, compiled", "whisper.transformers", batch | {"compile": True})
-        )
-    elif not whole_process:
-        peers.append(Contender("transformers, batch 1", "whisper.transformers", {"batch": 1}))
-    if not options.random_weights:  # faster-whisper needs the real tokenizer.
-        task["converted"] = str(machine.scratch / "converted")
-        machine.run_once("whisper.convert", task)
-        peers += [
-            Contender(
-                f"faster-whisper, {kind}", "whisper.faster_whisper", batch | {"precision": kind}
-            )
-            for kind in ("float16" if machine.gpu else "float32", "int8")
-        ]
-    if whole_process:
+    def judge(texts: list[str], our_texts: list[str]) -> str:
+        if options.random_weights:
+            return f"{sum(len(text.split()) for text in texts)} words"
+        wer = score(references, texts, "whisper-english").wer
+        return f"WER {wer:.2f}, {sum(map(str.__eq__, texts, our_texts))}/{len(texts)} as ours"
+
+    ours, peers = Contender("zoo", "transcription.zoo_python", {}), _peers(task, form, machine)
+    if form == "command":
+        ours = ours._replace(function="transcription.zoo_command")
         peers = [
             Contender(x.name, "worker.whole_process", x.settings | {"inner": x.function})
             for x in peers
         ]
-    ours = Contender("zoo", "whisper.zoo_command" if whole_process else "whisper.zoo_python", {})
-
-    def judge(texts: list[str], our_texts: list[str]) -> str:
-        if options.random_weights:
-            return f"{sum(len(text.split()) for text in texts)} tokens"
-        wer = score([utterance.text or "" for utterance in chosen], texts, "whisper-english").wer
-        return f"WER {wer:.2f}, {sum(map(str.__eq__, texts, our_texts))}/{len(texts)} as ours"
-
     return Case(task, [ours, *peers], sum(soundfile.info(path).duration for path in paths), judge)
+
+
+def _peers(task: Task, form: str, machine: Machine) -> list[Contender]:
+    is_whisper, batch = task["name"] in WHISPERS, {"batch": 64 if machine.gpu else 8}
+    ways: dict[str, Task] = {f"batch {batch['batch']}": batch}
+    if form != "command" and not machine.gpu:
+        ways["batch 1"] = {"batch": 1}
+    elif form != "command":
+        ways |= (
+            {"compiled": batch | {"compile": True}} if is_whisper else {"batch 16": {"batch": 16}}
+        )
+    peers = [
+        Contender(f"transformers, {way}", "transcription.transformers", ways[way]) for way in ways
+    ]
+    if is_whisper and not task["random_weights"]:  # faster-whisper needs the real tokenizer.
+        task["converted"] = str(machine.scratch / "converted")
+        machine.run_once("transcription.convert", task)
+        peers += [
+            Contender(
+                f"faster-whisper, {kind}",
+                "transcription.faster_whisper",
+                batch | {"precision": kind},
+            )
+            for kind in ("float16" if machine.gpu else "float32", "int8")
+        ]
+    return peers
 
 
 def conformer_step(options: Namespace, machine: Machine) -> Case:
@@ -114,9 +137,9 @@ def conformer_step(options: Namespace, machine: Machine) -> Case:
 
 
 CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
-    "whisper-base": functools.partial(whisper, "base", False),
-    "whisper-base-command": functools.partial(whisper, "base", True),
-    "whisper-turbo": functools.partial(whisper, "large-v3-turbo", False),
+    **{name: functools.partial(transcription, name, "clips") for name in MODELS},
+    **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
+    "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
     "conformer-step": conformer_step,
 }
 EXAMPLE_MANIFEST = Path(__file__).parents[1] / "examples" / "digits" / "train.jsonl"

@@ -20,9 +20,10 @@ def zoo_step(task: Task) -> Run:
 
     encoder = nn.ConformerEncoder(task["width"], task["layers"], task["heads"], 4 * task["width"])
     subsampling = nn.Conv2dSubsampling(channels=task["channels"])
-    recipe = Recipe(SpeechModel(LogMel(), subsampling, encoder, nn.CtcHead(VOCABULARY)), 100_000)
-    state = jax.jit(functools.partial(initial_state, recipe, recipe.model))(0)
-    step = jax.jit(functools.partial(train_step, recipe, recipe.model), donate_argnums=0)
+    model = SpeechModel(LogMel(), subsampling, encoder, nn.CtcHead(VOCABULARY))
+    recipe = Recipe(model, 100_000)
+    state = jax.jit(functools.partial(initial_state, recipe, model))(0)
+    step = jax.jit(functools.partial(train_step, recipe, model), donate_argnums=0)
     rows, samples, tokens = (
         task["rows"],
         task["seconds"] * RATE,

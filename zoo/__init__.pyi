@@ -1,6 +1,7 @@
 from . import audio as audio
 from . import data as data
 from . import evaluation as evaluation
+from . import inference as inference
 from . import losses as losses
 from . import models as models
 from . import nn as nn
@@ -12,6 +13,7 @@ from .errors import ZooError as ZooError
 from .inference import Recognizer as Recognizer
 from .inference import Segment as Segment
 from .inference import Transcript as Transcript
+from .inference import Word as Word
 from .inference import export as export
 from .inference import load as load
 from .training import train as train

@@ -73,6 +73,16 @@ def atomically(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Makes a folder atomically, and never in place of something that is there."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ZooError(f"{folder} already exists. Remove it, or choose another folder.")
+    with atomically(folder.resolve()) as partial:
+        partial.mkdir()
+        yield partial
+
+
 def write_text(path: Path, text: str) -> None:
     with atomically(path) as partial:
         partial.write_text(text, encoding="utf-8")

@@ -31,6 +31,10 @@ def keep_compilations() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def data_mesh(devices: list[jax.Device]) -> Mesh:
     """A mesh that gives each device some rows of every batch."""
     return Mesh(devices, ("data",), axis_types=(AxisType.Auto,))

@@ -1,5 +1,5 @@
+import functools
 import itertools
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ import zoo
 from tests.helpers import HELLO, noise, tiny_model
 from zoo import AudioError, ZooError
 from zoo.audio import read_audio
-from zoo.inference.formats import output_paths
+from zoo.inference.formats import output_names
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Characters, LabelTransform
 
@@ -20,7 +20,11 @@ def babbler():
     model = tiny_model(dtype="float32", normalization="utterance")
     spec = ModelSpec(model, LabelTransform(), 4.0, ("en",))
     variables = jax.jit(model.initialize)(jax.random.key(0))
-    return zoo.Recognizer(Bundle(spec, Characters().build(["abcde"]), variables))
+    recognizer = zoo.Recognizer(Bundle(spec, Characters().build(["abcde"]), variables))
+    recognizer.transcribe_each = functools.partial(
+        recognizer.transcribe_each, speech_detection=False
+    )
+    return recognizer
 
 
 def test_results_come_in_input_order_whatever_the_batch(babbler):
@@ -83,6 +87,10 @@ def test_model_and_params_are_plain_flax(babbler):
         ({"language": "de"}, "Whisper models can"),
         ({"language": ["en", "en"]}, "2 languages"),
         ({"batch_size": 0}, "batch size"),
+        ({"prompt": "Orbax"}, "Whisper models can"),
+        ({"beam_size": 4}, "Whisper models can"),
+        ({"beam_size": 0}, "beam size"),
+        ({"word_timestamp": True}, "word_timestamps"),
     ],
 )
 def test_an_option_that_cannot_be_honoured_is_an_error(babbler, options, reason):
@@ -99,10 +107,14 @@ def test_a_single_input_is_never_taken_apart(babbler):
 
 
 def test_inputs_of_one_name_get_separate_outputs():
-    paths = output_paths(["a/x.wav", "b/x.wav", "b/x.mp3", "b/y.wav"], Path("out"), "txt")
-    assert list(map(str, paths)) == [
-        "out/a/x.txt",
-        "out/b/x.wav.txt",
-        "out/b/x.mp3.txt",
-        "out/y.txt",
-    ]
+    names = output_names(["a/x.wav", "b/x.wav", "b/x.mp3", "b/y.wav"])
+    assert names == ["a/x", "b/x.wav", "b/x.mp3", "y"]
+
+
+def test_times_stay_exact_after_an_hour(babbler):
+    clip, hour = noise(40_000), np.zeros(3600 * 16_000, np.int16)
+    clip = (clip * 3000).astype(np.int16)
+    result = babbler.transcribe(
+        np.concatenate([hour, clip]), sample_rate=16_000, word_timestamps=True
+    )
+    assert result.words and all(3600 <= x.start <= x.end <= 3602.5 for x in result.words)

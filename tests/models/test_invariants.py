@@ -27,6 +27,18 @@ MODELS = {
         transformer(positions="learned", norm="post", activation="relu"), nn.Conv1dSubsampling()
     ),
     "relative": tiny_model(transformer(positions="relative"), front_end=audio.Spectrogram()),
+    "parakeet": tiny_model(
+        nn.ConformerEncoder(16, 2, 2, 32, 9, batch_norm=True, scale_input=True),
+        nn.SeparableSubsampling(channels=4),
+        audio.NemoLogMel(mels=20),
+        normalization="none",
+    ),
+    "wav2vec2": tiny_model(
+        transformer(positions="convolutional", norm="post", position_size=8, position_groups=4),
+        nn.WaveformSubsampling((8,) * 7),
+        audio.RawWaveform(),
+        normalization="none",
+    ),
 }
 
 
@@ -38,9 +50,9 @@ def test_logits_do_not_depend_on_padding_or_batch_mates(name):
     samples, lengths = noise((3, 16_000)), np.array([5_001, 16_000, 0])
     alone = jax.jit(model.apply)(variables, samples[:1, :5_001], lengths[:1])
     together = jax.jit(model.apply)(variables, samples, lengths)
-    frames = alone["ctc"].shape[1]
-    assert together["lengths"][0] == alone["lengths"][0] == frames and together["lengths"][2] == 0
-    np.testing.assert_allclose(together["ctc"][0, :frames], alone["ctc"][0], atol=1e-4)
+    frames = alone["lengths"][0]
+    assert together["lengths"][0] == frames >= 4 and together["lengths"][2] == 0
+    np.testing.assert_allclose(together["ctc"][0, :frames], alone["ctc"][0, :frames], atol=1e-4)
     assert np.isfinite(together["ctc"]).all()
 
 

@@ -8,6 +8,7 @@ from tests.helpers import noise
 from zoo import ZooError, nn
 from zoo.nn.convolution import Convolution, DepthwiseConvolution
 from zoo.nn.positions import RelativePositions, rotate, sinusoids
+from zoo.search import DecoderScorer
 
 KEY = jax.random.key(0)
 pytestmark = pytest.mark.usefixtures("exact_products")
@@ -129,7 +130,7 @@ def test_cached_steps_equal_the_whole_pass_with_a_position_per_row(positions, no
     )
     twice = states.repeat(2, 0), lengths.repeat(2)
     expected, variables = jax.jit(decoder.init_with_output)(KEY, tokens, *twice)
-    context = decoder.apply(variables, states, lengths, method="prepare")  # Shared by both rows.
+    context = DecoderScorer.create(decoder, variables, states, lengths).context  # For both rows.
     step = jax.jit(lambda *more: decoder.apply(variables, context, *more, method="step"))
 
     logits, state = step(decoder.initial_state(2, 8, jnp.float32), tokens[:, :3])

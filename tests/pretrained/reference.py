@@ -1,24 +1,97 @@
-"""Run by the peers' Python: writes transformers' results for a checkpoint, at batch 1."""
+"""Run by the peers' Python: writes transformers' results for checkpoints, at batch 1.
 
+Each line of stdin is a JSON object with a `model`, its `clips`, and the `out` file to write. With
+`randomize`, the model's folder is first given random weights.
+"""
+
+import contextlib
 import json
+import re
 import sys
 
 import numpy as np
+import safetensors.torch
 import soundfile
 import torch
 import transformers
 
-name, out, *clips = sys.argv[1:]
-model = transformers.WhisperForConditionalGeneration.from_pretrained(name)
-processor = transformers.WhisperProcessor.from_pretrained(name)
-texts, arrays = [], {}
-for number, clip in enumerate(clips):
-    samples, rate = soundfile.read(clip, dtype="float32")
-    features = processor(samples, sampling_rate=rate, return_tensors="pt").input_features
-    tokens = model.generate(features)
-    texts.append(processor.batch_decode(tokens, skip_special_tokens=True)[0].strip())
-    if number < 3:
-        tokens = torch.tensor([processor.tokenizer(texts[-1]).input_ids])
-        logits = model(features, decoder_input_ids=tokens).logits.detach()
-        arrays |= {f"tokens{number}": tokens.numpy(), f"logits{number}": logits.numpy()}
-np.savez(out, texts=json.dumps(texts), **arrays)
+CLIPS_WITH_LOGITS = 3
+
+
+def whisper(model, processor, inputs, with_logits, options):
+    if "prompt" in options:
+        options = {"prompt_ids": processor.get_prompt_ids(options["prompt"], return_tensors="pt")}
+    tokens = model.generate(inputs.input_features, **options)
+    text = processor.batch_decode(tokens, skip_special_tokens=True)[0]
+    if not with_logits:
+        return text, {}
+    tokens = torch.tensor([processor.tokenizer(text).input_ids])[:, :32]
+    logits = model(inputs.input_features, decoder_input_ids=tokens).logits
+    return text, {"tokens": tokens, "decoder": logits}
+
+
+def ctc(model, processor, inputs, with_logits, options):
+    logits = model(**inputs).logits
+    if model.config.model_type == "parakeet_ctc":
+        logits = logits[:, : model._get_subsampling_output_length(inputs.attention_mask.sum())]
+    text = processor.batch_decode(logits.argmax(-1))[0]
+    return re.sub("</?s>|<unk>", "", text), {"ctc": logits}
+
+
+def transducer(model, processor, inputs, with_logits, options):
+    sequence = model.generate(**inputs).sequences
+    text = processor.tokenizer.decode(sequence[0], skip_special_tokens=True, group_tokens=False)
+    if not with_logits:
+        return text, {}
+    blank = model.config.blank_token_id
+    tokens = sequence[sequence != blank][None, :4]
+    history = torch.nn.functional.pad(tokens, (1, 0), value=blank)
+    logits = model(**inputs, decoder_input_ids=history).logits
+    frames = model._get_subsampling_output_length(inputs.attention_mask.sum())
+    return text, {"tokens": tokens, "transducer": logits[:, :frames]}
+
+
+def encoder(model, processor, inputs, with_logits, options):
+    return "", {"states": model(**inputs).last_hidden_state}
+
+
+def write_random_weights(folder, config):
+    """Far from the usual start, so that every bias, scale and statistic counts."""
+    torch.manual_seed(0)
+    network = getattr(transformers, config.architectures[0])(config)
+    for name, tensor in network.state_dict().items():
+        if tensor.is_floating_point():
+            tensor += (
+                torch.rand_like(tensor) if "running_var" in name else 0.3 * torch.randn_like(tensor)
+            )
+    safetensors.torch.save_file(network.state_dict(), f"{folder}/model.safetensors")
+
+
+@torch.no_grad()
+def main(model, clips, out, randomize=False, **options):
+    config = transformers.AutoConfig.from_pretrained(model)
+    kind = config.architectures[0]
+    if randomize:
+        write_random_weights(model, config)
+    kinds = {"Generation": whisper, "CTC": ctc, "TDT": transducer, "RNNT": transducer}
+    run = next((run for ending, run in kinds.items() if kind.endswith(ending)), encoder)
+    reader = transformers.AutoFeatureExtractor if run is encoder else transformers.AutoProcessor
+    processor = reader.from_pretrained(model)
+    loader = transformers.AutoModel if run is encoder else getattr(transformers, kind)
+    network, report = loader.from_pretrained(model, dtype=torch.float32, output_loading_info=True)
+    assert not [name for name in report["missing_keys"] if "masked_spec_embed" not in name], report
+    texts, arrays = [], {}
+    for number, clip in enumerate(clips):
+        samples, rate = soundfile.read(clip, dtype="float32")
+        inputs = processor(samples, sampling_rate=rate, return_tensors="pt")
+        text, outputs = run(network, processor, inputs, number < CLIPS_WITH_LOGITS, options)
+        texts.append(" ".join(text.split()))
+        if number < CLIPS_WITH_LOGITS:
+            arrays |= {f"{name}{number}": value.numpy() for name, value in outputs.items()}
+    np.savez(out, texts=json.dumps(texts), **arrays)
+
+
+for line in sys.stdin:
+    with contextlib.redirect_stdout(sys.stderr):
+        main(**json.loads(line))
+    print("written", flush=True)

@@ -9,7 +9,10 @@ import zoo
 from tests.helpers import DIGITS, HELLO
 from zoo import ZooError
 from zoo.audio import read_audio
+from zoo.pretrained.checkpoint import Checkpoint
+from zoo.pretrained.vocabularies import stored_tokenizer
 from zoo.text import get_normalizer
+from zoo.text.labels import in_script
 
 pytestmark = pytest.mark.slow
 basic = get_normalizer("basic")
@@ -19,6 +22,7 @@ GREETING = "hello and welcome to the speech recognition model zoo"
 def test_the_example_is_transcribed_and_its_language_found(whisper):
     result = whisper.transcribe(HELLO)
     assert (basic(result.text), result.language) == (GREETING, "en")
+    assert result.language_probabilities["en"] > 0.9 and result.no_speech_probability < 0.2
     assert whisper.encode(HELLO).shape == (np.ceil(result.duration * 50), 384)
 
 
@@ -27,12 +31,41 @@ def test_batch_mates_and_filler_rows_change_nothing(whisper):
     assert whisper.transcribe(clips) == whisper.transcribe(clips, batch_size=1)
 
 
+def test_a_beam_after_a_prompt_follows_its_style_and_keeps_the_times(whisper):
+    prompt = "so this is all in lower case and it has no punctuation at all"
+    plain = whisper.transcribe(HELLO, word_timestamps=True)
+    result = whisper.transcribe(HELLO, word_timestamps=True, prompt=prompt, beam_size=3)
+    assert result.text == GREETING != plain.text
+    assert (
+        np.median([abs(a.start - b.start) for a, b in zip(result.words, plain.words, strict=True)])
+        < 0.05
+    )
+
+
+def test_chinese_keeps_to_one_script_and_split_characters_stay_whole(whisper, speech_data):
+    clip = speech_data / "fleurs" / "fleurs-zh-1883.wav"
+    simplified, traditional = whisper.transcribe([clip] * 2, language=[None, "zh-TW"], batch_size=1)
+    assert simplified.text == in_script(traditional.text, "simplified") != traditional.text
+    tokens = whisper.tokenizer.encode(text := "魑魅 and 🙂")
+    bits = list(whisper.tokenizer.spell([*tokens, tokens[0]]))
+    assert "".join(bit for bit, _ in bits) == text and len(bits[0][1]) > 1
+
+
+def test_an_older_tokenizer_in_three_files_is_the_same(whisper, whisper_folder, tmp_path):
+    for name in ("vocab.json", "merges.txt", "added_tokens.json"):
+        shutil.copy(whisper_folder / name, tmp_path)
+    tokenizer, text = stored_tokenizer(Checkpoint(tmp_path)), " Grüße, 世界!"
+    assert tokenizer.encode(text) == whisper.tokenizer.encode(text)
+    assert tokenizer.added_tokens() == whisper.tokenizer.added_tokens()
+
+
 def test_speech_past_a_minute_is_found_and_silence_gives_nothing(whisper):
     hello = read_audio(HELLO)
     samples = np.concatenate([hello, np.zeros(85 * 16_000), hello])
-    result = whisper.transcribe(samples, sample_rate=16_000, batch_size=1)
-    assert [basic(segment.text) for segment in result.segments] == [GREETING] * 2
-    assert result.segments[1].start > 60 and result.segments[1].end == result.duration
+    result = whisper.transcribe(samples, sample_rate=16_000, batch_size=1, word_timestamps=True)
+    assert basic(result.text) == f"{GREETING} {GREETING}"
+    first, second = np.split(np.array([x.start for x in result.words]), 2)
+    assert np.median(second - first) == pytest.approx(85 + len(hello) / 16_000, abs=0.04)
 
 
 def test_each_file_gets_its_own_language_even_after_silence(whisper, speech_data):

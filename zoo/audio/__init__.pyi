@@ -3,6 +3,8 @@ from .augmentation import change_speed as change_speed
 from .features import FrontEnd as FrontEnd
 from .features import LogMel as LogMel
 from .features import Mfcc as Mfcc
+from .features import NemoLogMel as NemoLogMel
+from .features import RawWaveform as RawWaveform
 from .features import Spectrogram as Spectrogram
 from .features import WhisperLogMel as WhisperLogMel
 from .pauses import cut_at_pauses as cut_at_pauses

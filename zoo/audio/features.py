@@ -1,6 +1,7 @@
 """Front ends: batches of waveforms to frames of features, on the device, in float32."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,8 +9,9 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.audio.filters import cosine_basis, hann_window, mel_filters
-from zoo.components import Count, Positive, Size, component
+from zoo.components import Count, Fraction, Positive, Size, component
 from zoo.errors import ZooError
+from zoo.padding import moments, zero_padding
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class FrontEnd:
     fft_size: Size = 512
     floor: Positive = 1e-8
     """The least power, which bounds the logarithm in digital silence."""
+    periodic_window: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.window > self.fft_size:
@@ -40,9 +43,8 @@ class FrontEnd:
     def __call__(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
     ) -> tuple[Float[Array, "B T F"], Int[Array, " B"]]:
-        samples = jnp.where(jnp.arange(samples.shape[1]) < lengths[:, None], samples, 0.0)
         frames = -(-lengths // self.hop)
-        return self._from_power(self._power(samples), frames), frames
+        return self._from_power(self._power(zero_padding(samples, lengths)), frames), frames
 
     def _power(self, samples: Float[Array, "B N"], edge: str = "constant") -> Float[Array, "B T K"]:
         count, hops = -(-samples.shape[1] // self.hop), -(-self.fft_size // self.hop)
@@ -52,7 +54,7 @@ class FrontEnd:
         # Framing by shifted slices, because a gather is several times slower.
         steps = padded.reshape(len(samples), -1, self.hop)
         frames = jnp.concatenate([steps[:, shift : shift + count] for shift in range(hops)], -1)
-        window = hann_window(self.window, self.fft_size)
+        window = hann_window(self.window, self.fft_size, self.periodic_window)
         spectrum = jnp.fft.rfft(frames[..., : self.fft_size] * window)
         return jnp.square(spectrum.real) + jnp.square(spectrum.imag)
 
@@ -91,8 +93,11 @@ class LogMel(FrontEnd):
     def _from_power(
         self, power: Float[Array, "B T K"], frames: Int[Array, " B"]
     ) -> Float[Array, "B T F"]:
+        return jnp.log(jnp.maximum(self._mel_power(power), self.floor))
+
+    def _mel_power(self, power: Float[Array, "B T K"]) -> Float[Array, "B T F"]:
         filters = mel_filters(self.sample_rate, self.fft_size, self.mels)
-        return jnp.log(jnp.maximum(jnp.dot(power, filters, precision="highest"), self.floor))
+        return jnp.dot(power, filters, precision="highest")
 
 
 @component
@@ -163,3 +168,48 @@ class WhisperLogMel(LogMel):
     ) -> Float[Array, "B T F"]:
         bels = super()._from_power(power, frames) / np.log(10)
         return (jnp.maximum(bels, bels.max(axis=(1, 2), keepdims=True) - 8) + 4) / 4
+
+
+@component
+@dataclass(frozen=True)
+class NemoLogMel(LogMel):
+    """Parakeet's features: pre-emphasised, and standardised over each utterance."""
+
+    floor: Positive = 2**-24
+    preemphasis: Fraction = 0.97
+    periodic_window: ClassVar[bool] = False
+
+    def __call__(
+        self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
+    ) -> tuple[Float[Array, "B T F"], Int[Array, " B"]]:
+        samples -= self.preemphasis * jnp.pad(samples[:, :-1], ((0, 0), (1, 0)))
+        power, frames = self._power(zero_padding(samples, lengths)), lengths // self.hop
+        features = jnp.log(self._mel_power(power) + self.floor)
+        mean, variance = moments(features, frames)
+        unbiased = variance * (frames / jnp.maximum(frames - 1, 1))[:, None, None]
+        return (features - mean) / (jnp.sqrt(unbiased) + 1e-5), frames
+
+
+@component
+@dataclass(frozen=True)
+class RawWaveform(FrontEnd):
+    """The samples themselves, for a `WaveformSubsampling` to learn features from."""
+
+    window: Size = 1
+    hop: Size = 1
+    fft_size: Size = 1
+    floor: Positive = 1e-7
+    standardize: bool = True
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def __call__(
+        self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
+    ) -> tuple[Float[Array, "B N 1"], Int[Array, " B"]]:
+        features = samples[..., None]
+        if self.standardize:
+            mean, variance = moments(features, lengths)
+            features = (features - mean) / jnp.sqrt(variance + self.floor)
+        return zero_padding(features, lengths), lengths

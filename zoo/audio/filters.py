@@ -25,10 +25,10 @@ def mel_filters(sample_rate: int, fft_size: int, mels: int) -> Float[np.ndarray,
     return filters
 
 
-def hann_window(size: int, fft_size: int) -> Float[np.ndarray, " W"]:
-    """A periodic Hann window, centred in `fft_size` samples."""
+def hann_window(size: int, fft_size: int, periodic: bool) -> Float[np.ndarray, " W"]:
+    """A Hann window, centred in `fft_size` samples."""
     before = (fft_size - size) // 2
-    window = np.hanning(size + 1)[:-1]
+    window = np.hanning(size + periodic)[:size]
     return np.pad(window, (before, fft_size - size - before)).astype(np.float32)
 
 

@@ -22,6 +22,9 @@ def evaluate(
     language: options.Language = None,
     normalizer: options.Normalizer = "basic",
     batch_size: options.BatchSize = None,
+    beam_size: options.BeamSize = 1,
+    speech_detection: options.SpeechDetection = True,
+    fallback: options.Fallback = True,
 ) -> None:
     """Transcribe a manifest and score the result."""
     from zoo.evaluation.runs import read_labelled
@@ -29,6 +32,7 @@ def evaluate(
     zoo.text.get_normalizer(normalizer)
     utterances = read_labelled(manifest)
     output_dir.mkdir(parents=True, exist_ok=True)
+    search = {"beam_size": beam_size, "speech_detection": speech_detection, "fallback": fallback}
     evaluation = zoo.evaluation.evaluate(
         zoo.load(model),
         utterances,
@@ -36,8 +40,9 @@ def evaluate(
         normalizer=normalizer,
         batch_size=batch_size,
         show_progress=True,
+        **search,
     )
-    evaluation.save(output_dir, model=model, manifest=str(manifest), language=language)
+    evaluation.save(output_dir, model=model, manifest=str(manifest), language=language, **search)
     print(evaluation.score)
     if unread := evaluation.unreadable:
         raise ZooError(

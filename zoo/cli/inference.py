@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 import zoo
 from zoo.cli import options
 from zoo.defaults import DEFAULT_MODEL
-from zoo.errors import AudioError
+from zoo.errors import AudioError, ZooError
 from zoo.files import write_text
 from zoo.progress import transcription_bar
 
@@ -36,32 +36,63 @@ def transcribe(
     task: Annotated[
         Literal["transcribe", "translate"], Option(help="Translation is into English.")
     ] = "transcribe",
-    format: Annotated[Literal["txt", "jsonl"], Option(help="A line for each file.")] = "txt",
+    prompt: Annotated[
+        str | None, Option(help="For Whisper: text with the names, terms and style to expect.")
+    ] = None,
+    word_timestamps: Annotated[
+        bool, Option("--word-timestamps", help="Add each word's times and confidence to jsonl.")
+    ] = False,
+    format: Annotated[
+        Literal["txt", "jsonl", "srt", "vtt", "ctm"],
+        Option(help="txt and jsonl have a line for each file, and ctm one for each word."),
+    ] = "txt",
     output_dir: Annotated[
         Path | None, Option(help="Write a file for each input here, instead of printing.")
     ] = None,
     batch_size: options.BatchSize = None,
+    beam_size: options.BeamSize = 1,
+    speech_detection: options.SpeechDetection = True,
+    fallback: options.Fallback = True,
+    seed: Annotated[int, Option(min=0, help="Of the fallback's sampling.")] = 0,
+    script: Annotated[
+        Literal["simplified", "traditional", "keep"] | None,
+        Option(help="Of Whisper's Chinese. Default: simplified, or traditional for zh-TW."),
+    ] = None,
 ) -> None:
     """Turn recordings into text, in the order given."""
-    from zoo.inference.formats import FORMATS, output_paths
+    from zoo.inference.formats import FROM_WORDS, SUBTITLES, output_names, render
 
     if not any(Path(name).is_file() for name in audio):  # Say so before a model is downloaded.
         raise AudioError("\n".join(f"There is no file {name}." for name in audio))
     if output_dir is not None:
         output_dir.mkdir(parents=True, exist_ok=True)
-    targets = output_dir and output_paths(audio, output_dir, format)
+    elif format in SUBTITLES and len(audio) > 1:
+        raise ZooError(f"Each recording needs its own {format} file. Give --output-dir.")
+    names = output_names(audio) if output_dir or format == "ctm" else audio
     recognizer, failed = zoo.load(model), False
     with transcription_bar(len(audio), wanted=True) as (show, advance):
         results = recognizer.transcribe_each(
-            audio, language=language, task=task, batch_size=batch_size, on_progress=show
+            audio,
+            language=language,
+            task=task,
+            prompt=prompt,
+            word_timestamps=word_timestamps or format in FROM_WORDS,
+            batch_size=batch_size,
+            beam_size=beam_size,
+            speech_detection=speech_detection,
+            fallback=fallback,
+            seed=seed,
+            script=script,
+            on_progress=show,
         )
-        for place, result in enumerate(results):
+        for path, name, result in zip(audio, names, results, strict=True):
             advance()
             if isinstance(result, AudioError):
                 log.error("%s", result)
                 failed = True
-            if not targets:
-                print(FORMATS[format](audio[place], result), end="", flush=True)
+            text = render(result, format, name if format == "ctm" else path, word_timestamps)
+            if output_dir is None:
+                print(text, end="", flush=True)
             elif not isinstance(result, AudioError):
-                write_text(targets[place], FORMATS[format](audio[place], result))
+                write_text(output_dir / f"{name}.{format}", text)
     raise Exit(int(failed))

@@ -13,7 +13,12 @@ Language = Annotated[
 ]
 BatchSize = Annotated[
     int | None,
-    Option(min=1, help="Pieces of audio at a time. Default: 4 on a CPU, 64 for each accelerator."),
+    Option(min=1, help="Pieces of audio at a time. The default suits the model and the device."),
+]
+BeamSize = Annotated[int, Option(min=1, help="For Whisper: hypotheses to keep. 1 is greedy.")]
+SpeechDetection = Annotated[bool, Option(help="Give no text for silence, noise and music.")]
+Fallback = Annotated[
+    bool, Option(help="For Whisper: try again by sampling where the text loops or is improbable.")
 ]
 Normalizer = Annotated[
     str, Option(help="Applied to both sides before scoring: none, basic or whisper-english.")

@@ -28,6 +28,9 @@ def train(
     data: Annotated[
         list[Path] | None, Option(help="A folder with train.jsonl and dev.jsonl. Repeatable.")
     ] = None,
+    init: Annotated[
+        str | None, Option(help="The model that a finetune/ config starts from, as for --model.")
+    ] = None,
     steps: Annotated[
         int | None, Option(min=1, help="Stop at this step, leaving the schedule as it is.")
     ] = None,
@@ -38,7 +41,9 @@ def train(
     ] = None,
 ) -> None:
     """Train a model, or resume the run in the workdir."""
-    zoo.train(config, workdir, data or (), steps=steps, seed=seed, bindings=bindings or ())
+    zoo.train(
+        config, workdir, data or (), init=init, steps=steps, seed=seed, bindings=bindings or ()
+    )
 
 
 def export(
@@ -48,8 +53,10 @@ def export(
     average: Annotated[
         int | None, Option(min=1, help="Average this many of the best checkpoints.")
     ] = None,
-    format: Annotated[Literal["zoo"], Option(help="The form of the export.")] = "zoo",
+    format: Annotated[
+        Literal["zoo", "hf"], Option(help="hf is for transformers, from a fine-tuned model.")
+    ] = "zoo",
 ) -> None:
     """Write a self-contained model, by default the mean of the checkpoints close to the best."""
-    steps = zoo.export(workdir, out, step=step, average=average)
+    steps = zoo.export(workdir, out, step=step, average=average, format=format)
     log.info("Wrote %s from the mean of these steps' weights: %s.", out, ", ".join(map(str, steps)))

@@ -23,16 +23,17 @@ class Index:
     def __init__(self, folder: Path) -> None:
         self._records = np.memmap(folder / "records.jsonl", mode="r")
         table = np.load(folder / "table.npy", mmap_mode="r")
-        self.samples, self.tokens, self._starts, self._ends = table.T
-        self.languages: list[str] = read_json(folder / "summary.json")["languages"]
+        self.samples, self.tokens, self._starts, self._ends, self.language_numbers = table.T
+        self.codes: list[str | None] = read_json(folder / "summary.json")["languages"]
+        """The language that each number in `language_numbers` stands for."""
 
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, number: int) -> tuple[Clip, list[int]]:
+    def __getitem__(self, number: int) -> tuple[Clip, list[int], str | None]:
         record = self._records[self._starts[number] : self._ends[number]].tobytes()
         path, offset, duration, tokens = json.loads(record)
-        return Clip(Path(path), offset, duration), tokens
+        return Clip(Path(path), offset, duration), tokens, self.codes[self.language_numbers[number]]
 
 
 def build_index(
@@ -42,15 +43,16 @@ def build_index(
     tokenizer: Tokenizer,
     sample_rate: int,
     max_seconds: float,
+    max_tokens: float = math.inf,
 ) -> None:
     """Indexes the clips that can be trained on, and reports the others with the reason."""
-    table, languages = array.array("q"), set()
+    table, languages = array.array("q"), dict[str | None, int]()
     left_out: dict[str, list[str]] = defaultdict(list)
     with atomically(folder) as partial:
         partial.mkdir()
         with (partial / "records.jsonl").open("wb") as records:
             for utterance in utterances:
-                text = label(utterance.text or "")
+                tokens = tokenizer.encode(text := label(utterance.text or ""))
                 try:
                     seconds = duration_of(utterance.clip)
                     if seconds > max_seconds:  # A stated duration may run past the file's end.
@@ -63,24 +65,24 @@ def build_index(
                     "have no text": utterance.text is None,
                     "have no audio file": not utterance.audio.is_file(),
                     "have empty audio": seconds == 0,
-                    f"are longer than Batching.max_seconds = {max_seconds}": seconds > max_seconds,
+                    f"are longer than {max_seconds:g} s (see Batching.max_seconds)": seconds
+                    > max_seconds,
                     "have characters that the tokenizer lacks": tokenizer.uncovered(text),
+                    f"have more than {max_tokens} tokens": len(tokens) > max_tokens,
                 }
                 if fault := next(filter(faults.get, faults), None):
                     left_out[fault].append(f"{utterance.id} ({utterance.audio})")
                     continue
-                tokens, start = tokenizer.encode(text), records.tell()
+                start = records.tell()
                 record = [str(utterance.audio), utterance.offset, utterance.duration, tokens]
                 records.write(json_line(record).encode())
                 table.extend([math.ceil(seconds * sample_rate), len(tokens), start, records.tell()])
-                languages.add(utterance.language)
+                code = language_code(utterance.language) if utterance.language else None
+                table.append(languages.setdefault(code, len(languages)))
         for fault, names in left_out.items():
             log.warning("Left out %d clips that %s: %s.", len(names), fault, some(names, 3))
         if not table:
             raise ZooError("There is no clip to train on.")
-        np.save(partial / "table.npy", np.frombuffer(table, np.int64).reshape(-1, 4))
-        summary = {
-            "languages": sorted({language_code(tag) for tag in languages if tag}),
-            "left_out": left_out,
-        }
+        np.save(partial / "table.npy", np.frombuffer(table, np.int64).reshape(-1, 5))
+        summary = {"languages": list(languages), "left_out": left_out}
         write_json(partial / "summary.json", summary)

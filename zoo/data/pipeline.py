@@ -1,25 +1,32 @@
 """Reads planned batches ahead of the trainer, through Grain."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import grain
+import numpy as np
 
 from zoo.audio.augmentation import change_speed
-from zoo.audio.reading import read_audio
+from zoo.audio.reading import Waveform, read_audio
 from zoo.data.batch import Batch
 from zoo.data.index import Index
 from zoo.data.plan import Plan
 from zoo.errors import AudioError
 
 
+class Example(NamedTuple):
+    samples: Waveform
+    tokens: list[int]
+    language: str | None
+
+
 class Loaded(NamedTuple):
     batch: Batch
     seconds: float
     failures: list[AudioError]
-    """The clips that could not be read. Their rows have no weight."""
+    """The clips that could not be read. A row with no other clip has no weight."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +36,28 @@ class Pipeline:
     sample_rate: int
     devices: int
     workers: int
+    join: Callable[[list[Example], np.random.RandomState], Example] | None = None
+    """Makes one row of the clips that share a window."""
 
     def load(self, step: int) -> Loaded:
         planned = self.plan[step]
         batch, failures = Batch.empty(planned.shape, self.devices), []
-        batch.keys[: len(planned.keys)] = planned.keys
-        for row, (number, speed) in enumerate(zip(planned.clips, planned.speeds, strict=True)):
-            clip, tokens = self.index[number]
+        rows: dict[int, list[Example]] = {}
+        for place, (number, speed) in enumerate(zip(planned.clips, planned.speeds, strict=True)):
+            clip, tokens, language = self.index[number]
             try:
                 samples = change_speed(read_audio(clip, self.sample_rate), speed, self.sample_rate)
             except AudioError as error:
                 failures.append(error)
                 continue
+            rows.setdefault(place % planned.shape.rows, []).append(
+                Example(samples, tokens, language)
+            )
+        for row, examples in rows.items():
+            key = batch.keys[row] = planned.keys[row]
+            samples, tokens, _ = (
+                self.join(examples, np.random.RandomState(key)) if self.join else examples[0]
+            )
             samples = samples[: planned.shape.samples]  # Resampling may round up by a sample.
             batch.samples[row, : len(samples)], batch.lengths[row] = samples, len(samples)
             batch.labels[row, : len(tokens)], batch.label_lengths[row] = tokens, len(tokens)

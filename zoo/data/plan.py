@@ -40,13 +40,28 @@ class Shape(NamedTuple):
 class PlannedBatch(NamedTuple):
     shape: Shape
     clips: Int[np.ndarray, " R"]
-    """Places in the index. There may be one fewer than the shape has rows."""
+    """Places in the index. There may be too few to fill the last rows."""
     speeds: Float[np.ndarray, " R"]
     keys: UInt32[np.ndarray, "R 2"]
 
 
+class Window(NamedTuple):
+    """For a model that fills every input out to one size: several clips then share a row."""
+
+    samples: int
+    tokens: int
+    """The most in a row."""
+    row_tokens: int
+    """How many a row needs besides those of its clips."""
+    clip_tokens: int
+    """How many each clip may need besides its text."""
+
+
 class Plan:
-    """Each bucket is shuffled and cut into even batches, and the batches are shuffled."""
+    """Each bucket is shuffled and cut into even batches, and the batches are shuffled.
+
+    With a window, all batches have one shape, and clips of different `groups` never share one.
+    """
 
     def __init__(
         self,
@@ -55,27 +70,42 @@ class Plan:
         batching: Batching,
         sample_rate: int,
         seed: int,
+        window: Window | None = None,
+        groups: Int[np.ndarray, " N"] | None = None,
     ) -> None:
         self._seed, self._speeds = seed, np.array(batching.speeds, float)
         lengths = (samples[:, None] / self._speeds).ravel()
         grains = np.ceil(lengths / GRAIN).astype(np.int32)
         limits = bucket_limits(grains, batching.buckets)
         buckets = np.searchsorted(limits, grains)
-        self._members = [np.flatnonzero(buckets == bucket) for bucket in range(len(limits))]
+        if groups is not None:
+            buckets += len(limits) * groups.repeat(len(self._speeds))
+        self._members = [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
         self.shapes: list[Shape] = []
         counts = []
-        for limit, members in zip(limits, self._members, strict=True):
-            room = max(int(batching.seconds * sample_rate / (limit * GRAIN)), 1)
-            counts.append(-(-len(members) // room))
+        for members in self._members:
+            limit = limits[buckets[members[0]] % len(limits)] * GRAIN
             most_tokens = max(int(tokens[members // len(self._speeds)].max()), 1)
-            self.shapes.append(Shape(-(-len(members) // counts[-1]), limit * GRAIN, most_tokens))
+            rows = max(
+                int(batching.seconds * sample_rate / (window.samples if window else limit)), 1
+            )
+            if window is None:
+                counts.append(-(-len(members) // rows))
+                self.shapes.append(Shape(-(-len(members) // counts[-1]), limit, most_tokens))
+                continue
+            each, spare = most_tokens + window.clip_tokens, window.tokens - window.row_tokens
+            sharing = max(min(window.samples // limit, spare // each), 1)
+            counts.append(-(-len(members) // (rows * sharing)))
+            self.shapes.append(Shape(rows, window.samples, window.row_tokens + sharing * each))
+        if window is not None:
+            self.shapes = [max(self.shapes)] * len(self.shapes)
         self._counts, self._ends = counts, np.cumsum(counts)
         self.steps_per_epoch = sum(counts)
         room = sum(
             n * shape.rows * shape.samples for n, shape in zip(counts, self.shapes, strict=True)
         )
         self.padding = float(1 - lengths.sum() / room)
-        self._order = functools.lru_cache(2 * len(limits) + 2)(self._shuffle)
+        self._order = functools.lru_cache(2 * len(counts) + 2)(self._shuffle)
 
     def __getitem__(self, step: int) -> PlannedBatch:
         """The batch that follows `step` completed steps."""

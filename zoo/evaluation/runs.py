@@ -65,8 +65,12 @@ def evaluate(
     normalizer: str = "basic",
     batch_size: int | None = None,
     show_progress: bool = False,
+    **options: Any,
 ) -> Evaluation:
-    """A model that can be told a language gets `language`, or else each utterance's own."""
+    """A model that can be told a language gets `language`, or else each utterance's own.
+
+    `options` are those of `Recognizer.transcribe`.
+    """
     get_normalizer(normalizer)
     if not isinstance(recognizer, Recognizer):
         recognizer = load(recognizer)
@@ -84,7 +88,7 @@ def evaluate(
     with transcription_bar(len(utterances), show_progress) as (show, advance):
         clips = [utterance.clip for utterance in utterances]
         results = recognizer.transcribe_each(
-            clips, language=languages, batch_size=batch_size, on_progress=show
+            clips, language=languages, batch_size=batch_size, on_progress=show, **options
         )
         for utterance, result in zip(utterances, results, strict=True):
             rows.append(_row(utterance, result))

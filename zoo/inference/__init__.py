@@ -1,7 +1,9 @@
 """One Recognizer for every model."""
 
+from zoo.inference.formats import render
 from zoo.inference.loading import export, load
+from zoo.inference.options import Options
 from zoo.inference.recognizer import Recognizer
-from zoo.inference.transcript import Segment, Transcript
+from zoo.inference.transcript import Segment, Transcript, Word
 
-__all__ = ["Recognizer", "Segment", "Transcript", "export", "load"]
+__all__ = ["Options", "Recognizer", "Segment", "Transcript", "Word", "export", "load", "render"]

@@ -13,8 +13,9 @@ from jaxtyping import Float, Int
 from zoo.audio.pauses import cut_at_pauses
 from zoo.audio.reading import Source, Waveform, read_blocks
 from zoo.errors import AudioError
-from zoo.inference.engines import Options
-from zoo.inference.transcript import Segment
+from zoo.inference.engines import Engine
+from zoo.inference.options import Options
+from zoo.inference.transcript import Passage
 from zoo.runtime import round_up
 
 READERS = 4
@@ -27,7 +28,8 @@ class Job:
 
     source: Source
     options: Options
-    segments: list[Segment] = field(default_factory=list)
+    passages: dict[int, Passage] = field(default_factory=dict)
+    """By the first sample of their pieces."""
     samples: int = 0
     error: AudioError | None = None
 
@@ -36,6 +38,7 @@ class Piece(NamedTuple):
     job: Job
     start: int
     samples: Waveform
+    options: Options
 
 
 class Pool(NamedTuple):
@@ -54,7 +57,7 @@ def read_pools(jobs: Iterable[Job], sample_rate: int, longest: int, size: int) -
                 read_blocks(job.source, sample_rate), longest, sample_rate
             ):
                 start, job.samples = job.samples, job.samples + len(samples)
-                yield Piece(job, start, samples)
+                yield Piece(job, start, samples, job.options)
         except AudioError as error:
             job.error = error
 
@@ -94,6 +97,17 @@ def _map_ahead(function: Callable, items: Iterable, ahead: int) -> Iterator:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def form_batches(
+    pieces: list[Piece], engine: Engine, batch_size: int | None, devices: int
+) -> Iterator[tuple[list[Piece], int]]:
+    """Splits pieces that are sorted longest first. Yields each batch with its full size."""
+    while pieces:
+        length = engine.padded_length(len(pieces[0].samples))
+        size = batch_size or devices * engine.usual_rows(length)
+        yield pieces[:size], size
+        pieces = pieces[size:]
 
 
 def pad_batch(

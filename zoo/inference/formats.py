@@ -1,33 +1,84 @@
 """Transcripts as files."""
 
 import dataclasses
+import html
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, Literal, get_args
 
-from zoo.errors import AudioError, ZooError
+from zoo.errors import AudioError, ZooError, unknown
 from zoo.files import json_line
+from zoo.inference.subtitles import Cue, cues_of
 from zoo.inference.transcript import Transcript
 
-
-def _txt(audio: str, result: Transcript | AudioError) -> str:
-    """An unread recording still takes a line, so that lines and inputs stay in step."""
-    return "\n" if isinstance(result, AudioError) else result.text + "\n"
-
-
-def _jsonl(audio: str, result: Transcript | AudioError) -> str:
-    fields = (
-        {"error": str(result)} if isinstance(result, AudioError) else dataclasses.asdict(result)
-    )
-    return json_line({"audio": audio, **fields})
+Format = Literal["txt", "jsonl", "srt", "vtt", "ctm"]
+SUBTITLES = ("srt", "vtt")
+FROM_WORDS = (*SUBTITLES, "ctm")
 
 
-FORMATS: dict[str, Callable[[str, Transcript | AudioError], str]] = {"txt": _txt, "jsonl": _jsonl}
+def render(
+    result: Transcript | AudioError, format: Format, audio: str = "audio", words: bool = False
+) -> str:
+    """The text of a file. `audio` names the recording, and `words` lists even none in jsonl."""
+    if format not in get_args(Format):
+        raise unknown("format", format, get_args(Format))
+    if isinstance(
+        result, AudioError
+    ):  # It still takes a line, so that lines and inputs stay in step.
+        return {"txt": "\n", "jsonl": json_line({"audio": audio, "error": str(result)})}.get(
+            format, ""
+        )
+    if format in FROM_WORDS and result.text and not result.words:
+        raise ZooError(f"For {format}, transcribe with word_timestamps=True.")
+    match format:
+        case "txt":
+            return result.text + "\n"
+        case "jsonl":
+            return json_line({"audio": audio, **_fields(result, words)})
+        case "srt":
+            return "".join(
+                f"{n}\n{_cue(cue, ',', _plain)}" for n, cue in enumerate(cues_of(result), 1)
+            )
+        case "vtt":
+            return "WEBVTT\n\n" + "".join(_cue(cue, ".", _escaped) for cue in cues_of(result))
+        case "ctm":
+            name = "_".join(audio.split())
+            return "".join(
+                f"{name} 1 {x.start:.3f} {x.end - x.start:.3f} {x.word} {x.confidence:.3f}\n"
+                for x in result.words
+            )
 
 
-def output_paths(audio: Sequence[str], folder: Path, suffix: str) -> list[Path]:
-    """A separate path for each input: its name, with its folders or suffix where names collide."""
+def _fields(result: Transcript, words: bool) -> dict[str, Any]:
+    fields = dataclasses.asdict(result)
+    if result.no_speech_probability is None:
+        del fields["no_speech_probability"], fields["language_probabilities"]
+    timed = [word for segment in fields["segments"] for word in segment.pop("words")]
+    return fields | ({"words": timed} if timed or words else {})
+
+
+def _cue(cue: Cue, decimal_mark: str, as_text: Callable[[str], str]) -> str:
+    def clock(seconds: float) -> str:
+        minutes, thousandths = divmod(int(seconds * 1000 + 1e-3), 60_000)
+        rest = f"{thousandths / 1000:06.3f}".replace(".", decimal_mark)
+        return f"{minutes // 60:02}:{minutes % 60:02}:{rest}"
+
+    return "\n".join([f"{clock(cue.start)} --> {clock(cue.end)}", *map(as_text, cue.lines), "\n"])
+
+
+def _plain(line: str) -> str:
+    """SubRip has no escapes, so what players would take for markup becomes a lookalike."""
+    return line.translate(str.maketrans("<>{}", "‹›｛｝"))
+
+
+def _escaped(line: str) -> str:
+    return html.escape(line, quote=False)
+
+
+def output_names(audio: Sequence[str]) -> list[str]:
+    """A separate name for each input: its stem, with its folders or suffix where stems collide."""
     inputs = [Path(os.path.abspath(name)) for name in audio]  # noqa: PTH100 (keeps a link's name)
     root = os.path.commonpath([path.parent for path in inputs])
     names = {path: path.stem for path in inputs}
@@ -37,4 +88,4 @@ def output_paths(audio: Sequence[str], folder: Path, suffix: str) -> list[Path]:
             names[path] = str(longer(path).relative_to(root))
     if len(set(names.values())) < len(names):
         raise ZooError("Two inputs would share an output file. Transcribe them separately.")
-    return [folder / f"{names[path]}.{suffix}" for path in inputs]
+    return [names[path] for path in inputs]

@@ -6,13 +6,14 @@ Orbax and the Hub's client are slow to import, so each is imported only for its 
 import dataclasses
 import typing
 from pathlib import Path
+from typing import Literal
 
 from zoo.defaults import DEFAULT_MODEL
 from zoo.errors import ZooError, unknown
 from zoo.files import PathLike
 from zoo.inference.recognizer import Recognizer
 from zoo.models.speech_model import Dtype
-from zoo.pretrained import family_of
+from zoo.pretrained import read_pretrained, write_pretrained
 from zoo.storage.bundle import SPEC_FILE, Bundle
 
 
@@ -23,7 +24,7 @@ def load(model: PathLike = DEFAULT_MODEL, *, dtype: Dtype | None = None) -> Reco
     """
     if dtype not in (None, *typing.get_args(Dtype)):
         raise unknown("dtype", str(dtype), typing.get_args(Dtype))
-    bundle = _find(str(model))
+    bundle = read_model(str(model))
     if dtype is not None:
         spec = dataclasses.replace(bundle.spec, model=bundle.spec.model.clone(dtype=dtype))
         bundle = bundle._replace(spec=spec)
@@ -31,18 +32,33 @@ def load(model: PathLike = DEFAULT_MODEL, *, dtype: Dtype | None = None) -> Reco
 
 
 def export(
-    workdir: PathLike, out: PathLike, *, step: int | None = None, average: int | None = None
+    workdir: PathLike,
+    out: PathLike,
+    *,
+    step: int | None = None,
+    average: int | None = None,
+    format: Literal["zoo", "hf"] = "zoo",
 ) -> list[int]:
-    """Writes a self-contained model, and returns the steps whose weights it averaged."""
+    """Writes a self-contained model, and returns the steps whose weights it averaged.
+
+    The format "hf" is the one that transformers loads, for a fine-tuned model.
+    """
     from zoo.storage.checkpoints import choose_steps, read_workdir
     from zoo.storage.exports import write_export
 
+    if format not in ("zoo", "hf"):
+        raise unknown("format", format, ("zoo", "hf"))
     steps = choose_steps(Path(workdir), step, average)
-    write_export(Path(out), read_workdir(Path(workdir), steps), steps=steps)
+    bundle = read_workdir(Path(workdir), steps)
+    if format == "hf":
+        write_pretrained(Path(out), bundle)
+    else:
+        write_export(Path(out), bundle, steps=steps)
     return steps
 
 
-def _find(name: str) -> Bundle:
+def read_model(name: str) -> Bundle:
+    """Anything that `load` takes, with its weights still on the host."""
     folder, step = Path(name).expanduser(), None
     before, _, after = name.rpartition("@")
     if not folder.exists() and before and Path(before).expanduser().is_dir():
@@ -64,4 +80,4 @@ def _find(name: str) -> Bundle:
         folder = download(name)
     if not (folder / "config.json").exists():
         raise ZooError(f"{name} is not a model: it holds neither {SPEC_FILE} nor config.json.")
-    return family_of(folder / "config.json").load(folder)
+    return read_pretrained(folder)

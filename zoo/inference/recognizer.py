@@ -1,5 +1,6 @@
 """The one inference wrapper."""
 
+import dataclasses
 import io
 import logging
 import numbers
@@ -15,10 +16,15 @@ from jaxtyping import Float
 
 from zoo.audio.pauses import cut_at_pauses
 from zoo.audio.reading import Clip, Samples, Source, read_blocks
+from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
-from zoo.inference.batching import Job, Piece, pad_batch, read_pools
-from zoo.inference.engines import Options, compiled, encode, engine_for
-from zoo.inference.transcript import Segment, Transcript
+from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
+from zoo.inference.engines import Engine, compiled, encode
+from zoo.inference.frame_engine import FrameEngine
+from zoo.inference.options import Options, takes_language
+from zoo.inference.transcript import Passage, Transcript
+from zoo.inference.whisper_engine import WhisperEngine
+from zoo.inference.words import passage_of
 from zoo.runtime import data_mesh, keep_compilations
 from zoo.storage.bundle import Bundle
 from zoo.text import language_code
@@ -27,6 +33,7 @@ log = logging.getLogger(__name__)
 Audio = Source | np.ndarray | jax.Array
 BATCHES_SORTED_TOGETHER = 8
 MOST_BATCH_ROWS = 4096
+SURE_OF_LANGUAGE = 0.8
 
 
 class Recognizer:
@@ -38,7 +45,10 @@ class Recognizer:
     def __init__(self, bundle: Bundle) -> None:
         keep_compilations()
         self._mesh = data_mesh(jax.local_devices())
-        self._engine = engine_for(bundle.spec, bundle.tokenizer, self._mesh)
+        self._spec = spec = bundle.spec
+        self._engine: Engine = FrameEngine(spec, self._mesh)
+        if spec.whisper is not None:
+            self._engine = WhisperEngine(spec, spec.whisper, bundle.tokenizer, self._mesh)
         self.model, self.tokenizer = bundle.spec.model, bundle.tokenizer
         self.languages = bundle.spec.languages
         self.sample_rate = self.model.front_end.sample_rate
@@ -55,7 +65,7 @@ class Recognizer:
     @property
     def takes_language(self) -> bool:
         """Whether the model can be told which of its languages to expect."""
-        return self._engine.takes_language
+        return takes_language(self._spec)
 
     @overload
     def transcribe(self, audio: Audio, **options: Any) -> Transcript: ...
@@ -81,9 +91,9 @@ class Recognizer:
         *,
         sample_rate: int | None = None,
         language: str | list[str | None] | None = None,
-        task: str = "transcribe",
         batch_size: int | None = None,
         on_progress: Callable[[float], object] = lambda seconds: None,
+        **options: Any,
     ) -> Iterator[Transcript | AudioError]:
         """Yields each recording's transcript, or why it cannot be read, in input order.
 
@@ -91,84 +101,98 @@ class Recognizer:
             audio: Paths, `Clip`s, `Samples` or arrays.
             sample_rate: The rate of the arrays, in Hz.
             language: A code such as "de", or one for each recording. Detected if None.
-            task: "transcribe", or "translate" into English.
-            batch_size: Pieces at a time. By default 4 for each CPU device, 64 for an accelerator.
+            batch_size: Pieces at a time. By default it suits the model and the devices.
             on_progress: Called after each batch, with the seconds of audio done so far.
+            options: The other fields of `zoo.inference.Options`.
         """
         audio = audio if _is_many(audio) else [audio]
-        if batch_size is None:
-            batch_size = self._mesh.size * (4 if jax.default_backend() == "cpu" else 64)
-        if not 1 <= batch_size <= MOST_BATCH_ROWS:
+        if not (self.model.ctc or self.model.transducer or self.model.decoder):
+            raise ZooError(
+                "This checkpoint is an encoder with no head, so it cannot write text. Use its "
+                "encode, or give it a head with `zoo train finetune/new_head --init MODEL`."
+            )
+        for name in options.keys() - (known := setting_names(Options)):
+            raise unknown("option", name, [*known, "sample_rate", "batch_size"])
+        if batch_size is not None and not 1 <= batch_size <= MOST_BATCH_ROWS:
             raise ZooError(f"The batch size must be from 1 to {MOST_BATCH_ROWS}, not {batch_size}.")
         if isinstance(language, list):
             if len(audio := list(audio)) != len(language):
                 raise ZooError(f"There are {len(audio)} recordings, but {len(language)} languages.")
-            pairs: Iterable = zip(audio, [self._options(x, task) for x in language], strict=True)
+            each = [Options(code, **options).fitted_to(self._spec) for code in language]
+            pairs: Iterable = zip(audio, each, strict=True)
         else:
-            options = self._options(language, task)
-            pairs = ((one, options) for one in audio)
+            shared = Options(language, **options).fitted_to(self._spec)
+            pairs = ((one, shared) for one in audio)
         jobs = (Job(_source(one, sample_rate), how) for one, how in pairs)
         return self._run(jobs, batch_size, on_progress)
 
     def encode(self, audio: Audio, *, sample_rate: int | None = None) -> Float[np.ndarray, "T D"]:
         """The encoder's states for one recording, without those of any padding."""
         run, states = compiled(encode, self._mesh, self.model), []
-        stride = self.model.front_end.hop * self.model.subsampling.stride
         blocks = read_blocks(_source(audio, sample_rate), self.sample_rate)
         for piece in cut_at_pauses(blocks, self._longest, self.sample_rate):
             batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
             encoded, lengths = jax.device_get(run(self.params, *batch))
-            states.append(encoded[0, : min(lengths[0], -(-len(piece) // stride))])
+            states.append(encoded[0, : min(lengths[0], -(-len(piece) // self.model.frame_samples))])
         return np.concatenate(states).astype(np.float32)
 
     def knows(self, language: str) -> bool:
         return language_code(language) in self.languages
 
-    def _options(self, language: str | None, task: str) -> Options:
-        if task not in ("transcribe", "translate"):
-            raise unknown("task", task, ("transcribe", "translate"))
-        if task not in self._engine.tasks:
-            raise ZooError(f"This model cannot {task}. Multilingual Whisper models can.")
-        if language is None:
-            return Options(self.languages[0] if len(self.languages) == 1 else None, task)
-        code = language_code(language)
-        if self.takes_language and not self.knows(language):
-            codes = " ".join(sorted(self.languages))
-            raise ZooError(f"This model has no language {language!r}. Its codes are {codes}.")
-        if not self.takes_language and self.languages not in ((), (code,)):
-            raise ZooError(
-                f"This model knows {', '.join(self.languages)}, and cannot be told to expect "
-                f"{language!r}. Multilingual Whisper models can."
-            )
-        return Options(code, task)
-
     def _run(
-        self, jobs: Iterable[Job], batch_size: int, on_progress: Callable[[float], object]
+        self, jobs: Iterable[Job], batch_size: int | None, on_progress: Callable[[float], object]
     ) -> Iterator[Transcript | AudioError]:
-        size, done = batch_size * BATCHES_SORTED_TOGETHER, 0
-        # A second batch keeps a CPU's cores busy while the first waits for memory in its search.
-        with ThreadPoolExecutor(2 if jax.default_backend() == "cpu" else 1) as executor:
+        rows = batch_size or self._mesh.size * self._engine.usual_rows(self.sample_rate)
+        size, done = rows * BATCHES_SORTED_TOGETHER, 0
+
+        def recognize(pieces: list[Piece]) -> Iterator[int]:
+            batches = form_batches(pieces, self._engine, batch_size, self._mesh.size)
+            return executor.map(lambda batch: self._recognize(*batch), batches)
+
+        # A second batch keeps the device busy while the first waits for memory or for the host.
+        with ThreadPoolExecutor(2) as executor:
             for pieces, finished in read_pools(jobs, self.sample_rate, self._longest, size):
-                batches = [pieces[at : at + batch_size] for at in range(0, len(pieces), batch_size)]
-                for samples in executor.map(lambda x: self._recognize(x, batch_size), batches):
+                for samples in recognize(pieces):
                     done += samples
                     on_progress(done / self.sample_rate)
+                list(recognize(list(_in_doubted_languages(pieces))))
                 for job in finished:
+                    passages = [job.passages[start] for start in sorted(job.passages)]
                     duration = job.samples / self.sample_rate
-                    yield job.error or Transcript.of(job.segments, duration, job.options.language)
+                    yield job.error or Transcript.of(passages, duration, job.options.language)
 
     def _recognize(self, pieces: list[Piece], batch_size: int) -> int:
         """Adds each piece's text to its job, and returns the number of samples done."""
         length = self._engine.padded_length(len(pieces[0].samples))
         batch = pad_batch([piece.samples for piece in pieces], length, batch_size, self._mesh.size)
-        results = self._engine.recognize(self.params, *batch, [p.job.options for p in pieces])
-        for (job, first, samples), result in zip(pieces, results, strict=True):
-            start, end = first / self.sample_rate, (first + len(samples)) / self.sample_rate
-            if result.cut_short:
-                message = "%s, %.1f to %.1f s: the model never ended; the text may repeat or stop."
-                log.warning(message, job.source, start, end)
-            job.segments.append(Segment(start, end, " ".join(result.text.split()), result.language))
+        results = self._engine.recognize(self.params, *batch, [piece.options for piece in pieces])
+        for piece, result in zip(pieces, results, strict=True):
+            if result.looping:
+                span = np.array([piece.start, piece.start + len(piece.samples)]) / self.sample_rate
+                message = (
+                    "%s, %.1f to %.1f s: the text repeats itself or never ends. It may be wrong."
+                )
+                log.warning(message, piece.job.source, *span)
+            piece.job.passages[piece.start] = passage_of(piece, result, self._spec, self.tokenizer)
         return sum(len(piece.samples) for piece in pieces)
+
+
+def _in_doubted_languages(pieces: list[Piece]) -> Iterator[Piece]:
+    """The pieces that left their recording's language on weak evidence, set to keep to it."""
+    for piece in pieces:
+        passages = piece.job.passages
+        own = passages[piece.start]
+        if piece.options.language is None and own.text and not _is_sure(own):
+            earlier = [
+                start for start in passages if start < piece.start and _is_sure(passages[start])
+            ]
+            if earlier and (language := passages[max(earlier)].language) != own.language:
+                yield piece._replace(options=dataclasses.replace(piece.options, language=language))
+
+
+def _is_sure(passage: Passage) -> bool:
+    chance = passage.language_probabilities.get(str(passage.language), 1)
+    return bool(passage.text) and chance >= SURE_OF_LANGUAGE
 
 
 def _is_audio(audio: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Sums over the paths of a monotonic lattice, with forward-backward gradients."""
+"""The sum over the paths of a monotonic lattice, with its gradient, and the best path."""
 
 from typing import NamedTuple
 
@@ -32,14 +32,33 @@ def log_total(
     return _total_and_forward(scores, lengths, lattice)[0]
 
 
+def best_path(
+    scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice
+) -> Int[Array, "T B"]:
+    """The state at each frame of the heaviest path. Past its length, a row keeps its last state."""
+    rows, back = jnp.arange(len(lengths)), jnp.arange(len(lattice.arcs))[:, None]
+    start = jnp.zeros_like(lengths)
+    forward = scores + _sweep(scores, lattice.arcs, lattice.first, start, 1, summed=False)[0]
+
+    def retreat(state: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
+        time, weights = frame
+        ways = jnp.where(back <= state, weights[rows, state - back], 2 * NEVER)
+        state -= jnp.where(time < lengths - 1, (ways + lattice.arcs[:, rows, state]).argmax(0), 0)
+        return state, state
+
+    last = (forward[lengths - 1, rows] + lattice.last).argmax(-1)
+    return jax.lax.scan(retreat, last, (jnp.arange(len(scores)), forward), reverse=True)[1]
+
+
 def _sweep(
     scores: Float[Array, "T B S"],
     arcs: Float[Array, "K B S"],
     entry: Float[Array, "B S"],
     entry_frames: Int[Array, " B"],
     direction: int,
+    summed: bool = True,
 ) -> tuple[Float[Array, "T B S"], Float[Array, "T B"]]:
-    """The weight of all paths into each state, before its own score, from either end.
+    """The weight of all paths, or the best, into each state before its score, from either end.
 
     Each frame is shifted to a maximum of 0, which keeps float32 exact enough on long inputs.
     """
@@ -48,7 +67,7 @@ def _sweep(
         time, frame_scores = frame
         ways = [_shift(previous, direction * k) + arcs[k] for k in range(len(arcs))]
         best = jnp.max(jnp.stack(ways), 0)
-        arriving = best + jnp.log(sum(jnp.exp(way - best) for way in ways))
+        arriving = best + jnp.log(sum(jnp.exp(way - best) for way in ways)) if summed else best
         arriving = jnp.where((time == entry_frames)[:, None], entry, arriving)
         level = arriving.max(-1, keepdims=True)
         arriving = jnp.maximum(arriving - level, NEVER)

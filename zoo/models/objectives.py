@@ -12,7 +12,7 @@ from zoo.audio.augmentation import SpecAugment
 from zoo.components import component
 from zoo.data.batch import Batch
 from zoo.errors import ZooError
-from zoo.losses import ctc_loss
+from zoo.losses import cross_entropy, ctc_loss
 from zoo.models.speech_model import SpeechModel, Variables
 
 
@@ -47,13 +47,13 @@ class Objective:
 @component
 @dataclass(frozen=True)
 class Supervised(Objective):
-    """The CTC loss of the labels, per token."""
+    """The loss of the labels, per token: CTC, or a decoder's cross-entropy."""
 
     spec_augment: SpecAugment | None = None
     counters = ("unaligned_clips",)
 
     def prepare(self, model: SpeechModel, vocabulary: int) -> SpeechModel:
-        if model.ctc is None or model.decoder is not None:
+        if model.ctc is None or model.decoder is not None or model.transducer is not None:
             raise ZooError("Training needs SpeechModel.ctc = @CtcHead(), and no other head.")
         return model.clone(ctc=model.ctc.clone(vocabulary=vocabulary))
 
@@ -66,10 +66,18 @@ class Supervised(Objective):
         step: Int[Array, ""],
     ) -> Outcome:
         bound: Any = model.bind(variables, rngs={"dropout": key})
-        features, lengths = bound.features(batch.samples, batch.lengths)
-        if self.spec_augment is not None:
-            features = self.spec_augment(features, lengths, jax.random.wrap_key_data(batch.keys))
-        states, lengths = bound.encode(features, lengths)
+
+        def augment(frames: Float[Array, "B T F"], lengths: Int[Array, " B"]) -> Array:
+            if self.spec_augment is None:
+                return frames
+            return self.spec_augment(frames, lengths, jax.random.wrap_key_data(batch.keys))
+
+        states, lengths = bound.encode(*bound.features(batch.samples, batch.lengths), augment)
+        if model.decoder is not None:  # Its labels run from the start token to the end token.
+            logits = bound.decoder(batch.labels[:, :-1], states, model.padding(lengths))
+            counts = jnp.maximum(batch.label_lengths - 1, 0)
+            loss = cross_entropy(logits, batch.labels[:, 1:], counts).sum(), counts.sum(dtype=float)
+            return Outcome({"decoder": loss}, {"unaligned_clips": jnp.int32(0)}, {})
         losses = ctc_loss(
             bound.ctc(states), lengths, batch.labels, batch.label_lengths, bound.ctc.blank
         )

@@ -1,5 +1,6 @@
 """A model is a front end, an encoder and heads."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import flax.linen as nn
@@ -8,10 +9,18 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, Key
 
-from zoo.audio.features import FrontEnd, WhisperLogMel
+from zoo.audio.features import FrontEnd, RawWaveform, WhisperLogMel
 from zoo.components import component
-from zoo.nn import CtcHead, Encoder, FeatureNormalization, Subsampling, TransformerDecoder
+from zoo.nn import (
+    CtcHead,
+    Encoder,
+    FeatureNormalization,
+    Subsampling,
+    TransducerHead,
+    TransformerDecoder,
+)
 from zoo.nn.normalization import Normalization
+from zoo.runtime import on_cpu
 
 Variables = dict[str, Any]
 Dtype = Literal["auto", "float32", "bfloat16"]
@@ -27,6 +36,7 @@ class SpeechModel(nn.Module):
     normalization: Normalization = "global"
     dtype: Dtype = "auto"
     """Of matrix products. "auto" is float32 on a CPU and bfloat16 on accelerators."""
+    transducer: TransducerHead | None = None
 
     def setup(self) -> None:
         self.normalize = FeatureNormalization(self.normalization)
@@ -37,13 +47,18 @@ class SpeechModel(nn.Module):
         lengths: Int[Array, " B"],
         tokens: Int[Array, "B U"] | None = None,
     ) -> dict[str, Array]:
-        """The encoder's `states` and `lengths`, `ctc` logits, and `decoder` logits for `tokens`."""
+        """The encoder's `states` and `lengths`, and each head's logits under its name.
+
+        The `decoder` and the `transducer` need `tokens`.
+        """
         states, lengths = self.encode(*self.features(samples, lengths))
         outputs = {"states": states, "lengths": lengths}
         if self.ctc is not None:
             outputs["ctc"] = self.ctc(states)
         if self.decoder is not None and tokens is not None:
             outputs["decoder"] = self.decoder(tokens, states, self.padding(lengths))
+        if self.transducer is not None and tokens is not None:
+            outputs["transducer"] = self.transducer(states, tokens)
         return outputs
 
     def features(
@@ -53,28 +68,46 @@ class SpeechModel(nn.Module):
         return self.normalize(features, lengths), lengths
 
     def encode(
-        self, features: Float[Array, "B T F"], lengths: Int[Array, " B"]
+        self,
+        features: Float[Array, "B T F"],
+        lengths: Int[Array, " B"],
+        augment: Callable[[Array, Array], Array] = lambda frames, lengths: frames,
     ) -> tuple[Float[Array, "B T2 D"], Int[Array, " B"]]:
-        features = features.astype(self.compute_dtype)
-        x, lengths = self.subsampling(features, lengths, self.encoder.width)
+        """`augment` masks the features or, for a raw waveform, the frames learnt from it."""
+        is_raw = isinstance(self.front_end, RawWaveform)
+        x = (features if is_raw else augment(features, lengths)).astype(self.compute_dtype)
+        x, lengths = self.subsampling(x, lengths, self.encoder.width)
+        x = augment(x, lengths) if is_raw else x
         states, kept = self.encoder(x, self.padding(lengths))
         return states, jnp.full_like(lengths, states.shape[1]) if kept is None else kept
 
     @nn.nowrap
     def padding(self, lengths: Int[Array, " B"]) -> Int[Array, " B"] | None:
         """The lengths that attention has to mask: none if the front end fills a fixed window."""
-        return None if isinstance(self.front_end, WhisperLogMel) else lengths
+        return None if self.window else lengths
+
+    @property
+    def window(self) -> int | None:
+        """How many samples every input is filled out to, if it is."""
+        front_end = self.front_end
+        return front_end.frames * front_end.hop if isinstance(front_end, WhisperLogMel) else None
+
+    @property
+    def frame_samples(self) -> int:
+        """How many samples lie between the encoder's frames."""
+        return self.front_end.hop * self.subsampling.stride
 
     @property
     def compute_dtype(self) -> jnp.dtype:
         if self.dtype == "auto":
-            return jnp.dtype("float32" if jax.default_backend() == "cpu" else "bfloat16")
+            return jnp.dtype("float32" if on_cpu() else "bfloat16")
         return jnp.dtype(self.dtype)
 
     @nn.nowrap
     def initialize(self, key: Key[Array, ""]) -> Variables:
         """Random weights for every head."""
-        samples = jnp.zeros((1, self.front_end.fft_size * self.subsampling.stride))
+        frames = self.subsampling.stride + sum(self.subsampling.context)
+        samples = jnp.zeros((1, frames * self.front_end.fft_size))
         lengths, tokens = jnp.full(1, samples.shape[1]), jnp.zeros((1, 1), int)
         return dict(self.init({"params": key}, samples, lengths, tokens))
 

@@ -10,8 +10,7 @@ from jaxtyping import Bool, Float, Int
 
 from zoo.components import component
 
-DETECT = -1
-"""In a prefix, leaves the choice of language to the model."""
+TIMESTAMP_SECONDS = 0.02
 
 
 @component
@@ -27,17 +26,27 @@ class WhisperTokens:
     suppressed: tuple[int, ...]
     suppressed_first: tuple[int, ...]
 
-    def prefix(self, language: str | None, task: str) -> list[int]:
+    @property
+    def no_speech(self) -> int:
+        return self.no_timestamps - 1
+
+    @property
+    def previous(self) -> int:
+        """Opens a prompt."""
+        return self.no_timestamps - 2
+
+    def timestamp(self, seconds: float) -> int:
+        return self.no_timestamps + 1 + round(seconds / TIMESTAMP_SECONDS)
+
+    def prefix(self, language: str, task: str, timed: bool = False) -> list[int]:
         """The tokens between the start token and the text."""
-        if not self.languages:
-            return [self.no_timestamps]
-        chosen = DETECT if language is None else dict(self.languages)[language]
-        return [chosen, dict(self.tasks)[task], self.no_timestamps]
+        told = [dict(self.languages)[language], dict(self.tasks)[task]] if self.languages else []
+        return told if timed else [*told, self.no_timestamps]
 
 
 @struct.dataclass
 class WhisperRules:
-    """Allows the prefix, and then only text. So detecting the language costs no extra pass."""
+    """Allows the prefix, and then only text."""
 
     tokens: WhisperTokens = struct.field(pytree_node=False)
     vocabulary: int = struct.field(pytree_node=False)
@@ -50,13 +59,12 @@ class WhisperRules:
         self, position: Int[Array, " B"], tokens: Int[Array, " B"]
     ) -> tuple[Float[Array, "B V"], Int[Array, " B"]]:
         ids, size, at = np.arange(self.vocabulary), self.prefix.shape[1], position[:, None]
-        language = np.isin(ids, [token for _, token in self.tokens.languages])
         text = (ids <= self.tokens.end) & ~np.isin(ids, self.tokens.suppressed)
         opening = text & ~np.isin(ids, self.tokens.suppressed_first)
 
         prefix = jnp.repeat(self.prefix, len(position) // len(self.prefix), axis=0)
         forced = jnp.take_along_axis(prefix, at, axis=1, mode="clip")
-        in_prefix = jnp.where(forced == DETECT, language, jnp.arange(self.vocabulary) == forced)
+        in_prefix = jnp.arange(self.vocabulary) == forced
         allowed: Bool[Array, "B V"] = jnp.where(
             at < size, in_prefix, jnp.where(at == size, opening, text)
         )

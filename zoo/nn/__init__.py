@@ -12,16 +12,20 @@ from zoo.nn.decoder import TransformerDecoder
 from zoo.nn.encoder import Encoder
 from zoo.nn.kernels import attend
 from zoo.nn.layers import Dropout, FeedForward, Linear
-from zoo.nn.masks import Mask, valid_frames
+from zoo.nn.masks import Mask
 from zoo.nn.normalization import FeatureNormalization
 from zoo.nn.subsampling import (
     Conv1dSubsampling,
     Conv2dSubsampling,
     FrameStacking,
+    SeparableSubsampling,
     Subsampling,
+    WaveformSubsampling,
     stack_frames,
 )
+from zoo.nn.transducer import LstmPredictor, TransducerHead
 from zoo.nn.transformer import TransformerEncoder, TransformerLayer
+from zoo.padding import valid_frames
 
 __all__ = [
     "Attention",
@@ -37,11 +41,15 @@ __all__ = [
     "FrameStacking",
     "KeysValues",
     "Linear",
+    "LstmPredictor",
     "Mask",
+    "SeparableSubsampling",
     "Subsampling",
+    "TransducerHead",
     "TransformerDecoder",
     "TransformerEncoder",
     "TransformerLayer",
+    "WaveformSubsampling",
     "attend",
     "stack_frames",
     "valid_frames",

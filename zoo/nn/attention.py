@@ -58,10 +58,12 @@ class Attention(nn.Module):
 
     def cross(
         self, x: Float[Array, "BK T D"], memory: KeysValues, mask: Mask
-    ) -> Float[Array, "BK T D"]:
-        """Cross-attention. Each K consecutive rows, such as a beam, share one row of memory."""
-        query = self._split(self.query(x).reshape(len(memory.keys), -1, self.width))
-        return self._join(attend(query, *memory, mask, kernel=self.kernel)).reshape(x.shape)
+    ) -> tuple[Float[Array, "BK T D"], Float[Array, "BK T D"]]:
+        """Cross-attention, and its queries. Each K rows, such as a beam, share a row of memory."""
+        queries = self.query(x)
+        shared = self._split(queries.reshape(len(memory.keys), -1, self.width))
+        attended = self._join(attend(shared, *memory, mask, kernel=self.kernel))
+        return attended.reshape(x.shape), queries
 
     def project(self, x: Float[Array, "B S D"]) -> KeysValues:
         return KeysValues(self._split(self.key(x)), self._split(self.value(x)))

@@ -12,14 +12,17 @@ from zoo.nn.convolution import DepthwiseConvolution
 from zoo.nn.encoder import Encoder
 from zoo.nn.kernels import Kernel
 from zoo.nn.layers import Dropout, FeedForward, Linear, layer_norm, scan_layers
-from zoo.nn.masks import Mask, zero_padding
+from zoo.nn.masks import Mask
+from zoo.nn.normalization import ChannelNorm
 from zoo.nn.positions import AbsolutePositions, Positions
+from zoo.padding import zero_padding
 
 
 class ConvolutionModule(nn.Module):
-    """It has LayerNorm for the paper's BatchNorm, so that no row depends on its batch."""
+    """It has LayerNorm, or else a frozen BatchNorm, so that no row depends on its batch."""
 
     size: int
+    batch_norm: bool = False
 
     @property
     def context(self) -> tuple[int, int]:
@@ -35,7 +38,8 @@ class ConvolutionModule(nn.Module):
         if lengths is not None:
             x = zero_padding(x, lengths)
         x = DepthwiseConvolution(self.size, name="depthwise")(x)
-        return Linear(width, name="contract")(jax.nn.swish(layer_norm(x, "norm")))
+        x = ChannelNorm(name="norm")(x) if self.batch_norm else layer_norm(x, "norm")
+        return Linear(width, name="contract")(jax.nn.swish(x))
 
 
 class ConformerLayer(nn.Module):
@@ -45,6 +49,7 @@ class ConformerLayer(nn.Module):
     positions: Positions = "relative"
     dropout: float = 0.0
     kernel: Kernel = "auto"
+    batch_norm: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"], mask: Mask) -> Float[Array, "B T D"]:
@@ -56,7 +61,7 @@ class ConformerLayer(nn.Module):
         attention = Attention(
             x.shape[-1], self.heads, self.positions, self.kernel, name="attention"
         )
-        convolution = ConvolutionModule(self.convolution_size, name="convolution")
+        convolution = ConvolutionModule(self.convolution_size, self.batch_norm, name="convolution")
 
         x += 0.5 * drop(first(layer_norm(x, "first_feed_forward_norm")))
         x += drop(attention(layer_norm(x, "attention_norm"), mask)[0])
@@ -76,11 +81,17 @@ class ConformerEncoder(Encoder):
     """Limits learned positions only."""
     dropout: Fraction = 0.1
     kernel: Kernel = "auto"
+    batch_norm: bool = False
+    """For imported weights: the convolution module has BatchNorm with frozen statistics."""
+    scale_input: bool = False
+    """Multiplies the input by the square root of the width."""
 
     @nn.compact
     def __call__(
         self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
     ) -> tuple[Float[Array, "B T D"], Int[Array, " B"] | None]:
+        if self.scale_input:
+            x *= self.width**0.5
         add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
         x = Dropout(self.dropout)(add_positions(x, jnp.arange(x.shape[1])[None]))
         layer = ConformerLayer(
@@ -90,6 +101,7 @@ class ConformerEncoder(Encoder):
             self.positions,
             self.dropout,
             self.kernel,
+            self.batch_norm,
             name="layers",
         )
         return scan_layers(layer, self.layers, x, lambda layer, x: layer(x, Mask(lengths))), lengths

@@ -1,7 +1,8 @@
-"""Convolutions over time. Each pads `size // 2` frames on both sides, as PyTorch models do."""
+"""Convolutions over time. They pad `size // 2` frames on both sides, as PyTorch models do."""
 
 import itertools
 import math
+from collections.abc import Iterator
 
 import flax.linen as nn
 import jax
@@ -20,20 +21,54 @@ class Convolution(Linear):
 
     size: int = 3
     stride: int = 1
+    padded: bool = True
 
     def __call__(self, x: Float[Array, "B ... C"]) -> Float[Array, "B ... F"]:
-        extents, reach = x.shape[1:-1], self.size // 2
-        padded = jnp.pad(x, [(0, 0), *[(reach, reach)] * len(extents), (0, 0)])
-        taps = [
-            jax.lax.slice(
-                padded,
-                (0, *shifts, 0),
-                (len(x), *map(sum, zip(shifts, extents, strict=True)), x.shape[-1]),
-                (1, *[self.stride] * len(extents), 1),
-            )
-            for shifts in itertools.product(range(self.size), repeat=len(extents))
-        ]
-        return super().__call__(jnp.concatenate(taps, -1))
+        return super().__call__(
+            jnp.concatenate([*_taps(x, self.size, self.stride, self.padded)], -1)
+        )
+
+
+def _taps(
+    x: Float[Array, "B ... C"], size: int, stride: int, padded: bool = True
+) -> Iterator[Float[Array, "B ... C"]]:
+    """What each tap of a kernel reads."""
+    axes = x.ndim - 2
+    x = jnp.pad(x, [(0, 0), *[(size // 2 * padded,) * 2] * axes, (0, 0)])
+    for shifts in itertools.product(range(size), repeat=axes):
+        ends = (
+            shift + extent - size + 1 for shift, extent in zip(shifts, x.shape[1:], strict=False)
+        )
+        yield jax.lax.slice(
+            x, (0, *shifts, 0), (len(x), *ends, x.shape[-1]), (1, *[stride] * axes, 1)
+        )
+
+
+def _weights(module: nn.Module, inputs: int, x: Float[Array, "... D"]) -> tuple[Array, Array]:
+    """The kernel and bias of a convolution that keeps its width."""
+    spread = nn.initializers.normal(1 / math.sqrt(inputs))
+    kernel = module.param("kernel", spread, (inputs, x.shape[-1]))
+    bias = module.param("bias", nn.initializers.zeros, (x.shape[-1],))
+    return kernel.astype(x.dtype), bias.astype(x.dtype)
+
+
+class StridedDepthwiseConvolution(nn.Module):
+    """3x3 with stride 2, over time and frequency."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T F C"]) -> Float[Array, "B T2 F2 C"]:
+        kernel, bias = _weights(self, 9, x)
+        return sum(map(jnp.multiply, _taps(x, 3, 2), kernel), start=bias)
+
+
+class GroupedConvolution(nn.Module):
+    size: int
+    groups: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
+        kernel, bias = _weights(self, self.size * x.shape[-1] // self.groups, x)
+        return _grouped(_pad(x, self.size), kernel.reshape(self.size, -1, x.shape[-1])) + bias
 
 
 class DepthwiseConvolution(nn.Module):
@@ -41,23 +76,24 @@ class DepthwiseConvolution(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
-        width = x.shape[-1]
-        spread = nn.initializers.normal(1 / math.sqrt(self.size))
-        kernel = self.param("kernel", spread, (self.size, width)).astype(x.dtype)
-        bias = self.param("bias", nn.initializers.zeros, (width,)).astype(x.dtype)
-        padded = jnp.pad(x, ((0, 0), (self.size // 2, (self.size - 1) // 2), (0, 0)))
-
-        return jax.lax.platform_dependent(padded, kernel, cpu=_shifted, default=_grouped) + bias
+        kernel, bias = _weights(self, self.size, x)
+        return bias + jax.lax.platform_dependent(
+            _pad(x, self.size), kernel, cpu=_shifted, default=lambda x, k: _grouped(x, k[:, None])
+        )
 
 
-def _grouped(padded: Float[Array, "B P D"], kernel: Float[Array, "K D"]) -> Float[Array, "B T D"]:
+def _pad(x: Float[Array, "B T D"], size: int) -> Float[Array, "B P D"]:
+    return jnp.pad(x, ((0, 0), (size // 2, (size - 1) // 2), (0, 0)))
+
+
+def _grouped(padded: Float[Array, "B P D"], kernel: Float[Array, "K G D"]) -> Float[Array, "B T D"]:
     return jax.lax.conv_general_dilated(
         padded,
-        kernel[:, None],
+        kernel,
         (1,),
         "VALID",
         dimension_numbers=("NWC", "WIO", "NWC"),
-        feature_group_count=kernel.shape[1],
+        feature_group_count=kernel.shape[2] // kernel.shape[1],
         precision=precision_of(padded),
     )
 

@@ -11,12 +11,15 @@ from zoo.nn.layers import Linear
 @component
 class CtcHead(nn.Module):
     vocabulary: Count = 0
-    """The number of tokens, without the blank. Training sets it from the tokenizer."""
+    """The number of tokens. Training sets it from the tokenizer."""
+    blank_token: int | None = None
+    """The token that serves as the blank. By default, the blank is an extra, last symbol."""
 
     @property
     def blank(self) -> int:
-        return self.vocabulary
+        return self.vocabulary if self.blank_token is None else self.blank_token
 
     @nn.compact
     def __call__(self, states: Float[Array, "B T D"]) -> Float[Array, "B T V"]:
-        return Linear(self.vocabulary + 1, float32_output=True, name="projection")(states)
+        symbols = self.vocabulary + (self.blank_token is None)
+        return Linear(symbols, float32_output=True, name="projection")(states)

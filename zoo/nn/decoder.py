@@ -31,6 +31,8 @@ class DecoderState(NamedTuple):
 
     caches: list[KeysValues]
     position: Int[Array, " B"]
+    queries: Float[Array, "B U A E"]
+    """What the alignment heads have asked of the encoder's states."""
 
 
 @component
@@ -48,6 +50,8 @@ class TransformerDecoder(nn.Module):
     max_positions: Size = 448
     dropout: Fraction = 0.1
     kernel: Kernel = "auto"
+    alignment_heads: tuple[tuple[int, int], ...] = ()
+    """The layer and number of each cross-attention head that follows the speech in time."""
 
     def setup(self) -> None:
         shape = (self.vocabulary, self.width)
@@ -71,20 +75,28 @@ class TransformerDecoder(nn.Module):
             scan_layers(transformer_layer(self, name="layers"), self.layers, x, run)
         )
 
-    def prepare(
-        self, states: Float[Array, "B S D"], lengths: Int[Array, " B"] | None
-    ) -> DecoderContext:
-        leaves, tree = jax.tree.flatten(self.variables["params"]["layers"])
-        weights = [{"params": jax.tree.unflatten(tree, one)} for one in zip(*leaves, strict=True)]
+    def remember(self, states: Float[Array, "B S D"]) -> list[KeysValues]:
+        """The keys and values that each layer's cross-attention reads."""
         layer = transformer_layer(self, parent=None)
         remember = jax.jit(lambda weights: layer.apply(weights, states, method="remember"))
-        return DecoderContext(weights, [remember(one) for one in weights], Mask(lengths))
+        return [remember(weights) for weights in self.unstacked()]
+
+    def unstacked(self) -> list[Any]:
+        leaves, tree = jax.tree.flatten(self.variables["params"]["layers"])
+        return [{"params": jax.tree.unflatten(tree, one)} for one in zip(*leaves, strict=True)]
 
     @nn.nowrap
     def initial_state(self, rows: int, capacity: int, dtype: Any) -> DecoderState:
         """Empty caches with room for `capacity` tokens."""
-        empty = jnp.zeros((rows, self.heads, capacity, self.width // self.heads), dtype)
-        return DecoderState([KeysValues(empty, empty)] * self.layers, jnp.zeros(rows, jnp.int32))
+        size = self.width // self.heads
+        empty = jnp.zeros((rows, self.heads, capacity, size), dtype)
+        queries = jnp.zeros((rows, capacity, len(self.alignment_heads), size), dtype)
+        caches = [KeysValues(empty, empty)] * self.layers
+        return DecoderState(caches, jnp.zeros(rows, jnp.int32), queries)
+
+    @nn.nowrap
+    def alignment_keys(self, memories: list[KeysValues]) -> Float[Array, "B A S E"]:
+        return jnp.stack([memories[layer].keys[:, head] for layer, head in self.alignment_heads], 1)
 
     @nn.compact
     def step(
@@ -92,15 +104,23 @@ class TransformerDecoder(nn.Module):
     ) -> tuple[Float[Array, "B V"], DecoderState]:
         """Appends `tokens` to each row, and returns the logits of the next one."""
         mask = Mask(start=state.position, causal=True)
-        x = self._embed(tokens, mask.query_positions(tokens.shape[1]), state.caches[0].keys.dtype)
+        positions = mask.query_positions(tokens.shape[1])
+        x = self._embed(tokens, positions, state.queries.dtype)
         run = jax.jit(transformer_layer(self, parent=None).apply)  # Traced once for all layers.
-        caches = []
+        caches, asked, queries = [], [], state.queries
         for weights, cache, memory in zip(
             context.weights, state.caches, context.memories, strict=True
         ):
-            x, cache = run(weights, x, mask, cache, (memory, context.mask))
+            x, cache, query = run(weights, x, mask, cache, (memory, context.mask))
             caches.append(cache)
-        return self._logits(x[:, -1]), DecoderState(caches, state.position + tokens.shape[1])
+            asked.append(query.reshape(*tokens.shape, self.heads, -1))
+        if self.alignment_heads:
+            chosen = jnp.stack(
+                [asked[layer][:, :, head] for layer, head in self.alignment_heads], 2
+            )
+            rows = jnp.arange(len(tokens))[:, None]
+            queries = queries.at[rows, positions].set(chosen, unique_indices=True)
+        return self._logits(x[:, -1]), DecoderState(caches, positions[:, -1] + 1, queries)
 
     def _embed(
         self, tokens: Int[Array, "B U"], positions: Int[Array, "#B U"], dtype: Any

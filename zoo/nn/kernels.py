@@ -9,8 +9,9 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 from zoo.nn.layers import precision_of
-from zoo.nn.masks import Mask, valid_frames
-from zoo.runtime import ROWS, round_up
+from zoo.nn.masks import Mask
+from zoo.padding import valid_frames
+from zoo.runtime import ROWS, on_cpu, round_up
 
 Kernel = Literal["auto", "xla", "xla_by_head", "cudnn", "flash"]
 MASKED = -1e30
@@ -35,16 +36,15 @@ def attend(
     keys = key.shape[2]
     if kernel == "auto":
         kernel = _fastest(queries * keys)
-    if kernel == "cudnn" and mask.is_plain and query.dtype != jnp.float32 and queries > 1:
-        odd_bias = bias is not None and (queries % 2 or keys % 2)
-        if size % 8 == 0 and size <= 128 and not odd_bias:
-            return _cudnn(query, key, value, mask, bias)
+    fits_cudnn = query.dtype != jnp.float32 and queries > 1 and size % 8 == 0 and size <= 128
+    if kernel == "cudnn" and mask.is_plain and fits_cudnn:
+        return _cudnn(query, key, value, mask, bias)
     if kernel == "flash" and mask.is_plain and queries >= TPU_LANES and size <= TPU_LANES:
         return _flash(query, key, value, mask, bias)
     allowed = None
     if mask.lengths is not None or mask.causal or not mask.is_plain:
         allowed = mask.dense(queries, keys)[:, None]
-        if mask.start is not None and bias is None and jax.default_backend() == "cpu":
+        if mask.start is not None and bias is None and on_cpu():
             return _filled_part(query, key, value, allowed)
     return (_by_head if kernel == "xla_by_head" else _xla)(query, key, value, allowed, bias)
 
@@ -121,15 +121,23 @@ def _cudnn(
     mask: Mask,
     bias: Float[Array, "B H T S"] | None,
 ) -> Float[Array, "B H T E"]:
+    """Its gradient needs even lengths."""
+    (rows, _, queries, size), keys = query.shape, key.shape[2]
+    even_queries, even_keys = round_up(queries, 2), round_up(keys, 2)
+    lengths = jnp.full(rows, keys) if mask.lengths is None and keys % 2 else mask.lengths
     return jax.nn.dot_product_attention(
-        query.swapaxes(1, 2),
-        key.swapaxes(1, 2),
-        value.swapaxes(1, 2),
-        bias=bias,
+        _pad(query, even_queries, size).swapaxes(1, 2),
+        _pad(key, even_keys, size).swapaxes(1, 2),
+        _pad(value, even_keys, size).swapaxes(1, 2),
+        bias=None if bias is None else _pad(bias, even_queries, even_keys),
         is_causal=mask.causal,
-        key_value_seq_lengths=None if mask.lengths is None else jnp.maximum(mask.lengths, 1),
+        key_value_seq_lengths=None if lengths is None else jnp.maximum(lengths, 1),
         implementation="cudnn",
-    ).swapaxes(1, 2)
+    ).swapaxes(1, 2)[:, :, :queries]
+
+
+def _pad(x: Float[Array, "B H T E"], *sizes: int) -> Float[Array, "B H T2 E2"]:
+    return jnp.pad(x, [(0, 0), (0, 0), *((0, n - x.shape[i]) for i, n in enumerate(sizes, 2))])
 
 
 def _flash(
@@ -146,9 +154,6 @@ def _flash(
     keys = key.shape[2]
     tiled_queries, tiled_keys = round_up(queries, TPU_LANES), round_up(keys, TPU_LANES)
 
-    def pad(x: Array, *sizes: int) -> Array:
-        return jnp.pad(x, [(0, 0), (0, 0), *((0, n - x.shape[i]) for i, n in enumerate(sizes, 2))])
-
     lengths = jnp.full(rows, keys) if mask.lengths is None else jnp.maximum(mask.lengths, 1)
     segments = pallas.SegmentIds(
         jnp.ones((rows, tiled_queries), jnp.int32),
@@ -158,9 +163,9 @@ def _flash(
     if "data" in jax.sharding.get_abstract_mesh().auto_axes:  # XLA cannot partition a kernel.
         run = jax.shard_map(run, in_specs=ROWS, out_specs=ROWS, check_vma=False)
     return run(
-        pad(query * size**-0.5, tiled_queries, size),
-        pad(key, tiled_keys, size),
-        pad(value, tiled_keys, size),
-        None if bias is None else pad(bias, tiled_queries, tiled_keys),
+        _pad(query * size**-0.5, tiled_queries, size),
+        _pad(key, tiled_keys, size),
+        _pad(value, tiled_keys, size),
+        None if bias is None else _pad(bias, tiled_queries, tiled_keys),
         segments,
     )[:, :, :queries]

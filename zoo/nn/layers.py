@@ -11,6 +11,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
+from zoo.runtime import on_cpu
+
 Activation = Literal["relu", "gelu", "swish"]
 
 
@@ -38,6 +40,8 @@ def layer_norm(x: Float[Array, "... D"], name: str) -> Float[Array, "... D"]:
 
 
 class Linear(nn.Module):
+    """Adds a low-rank update if its weights hold one (see `zoo.models.LoRA`)."""
+
     features: int
     use_bias: bool = True
     float32_output: bool = False
@@ -46,12 +50,20 @@ class Linear(nn.Module):
     def __call__(self, x: Float[Array, "... D"]) -> Float[Array, "... F"]:
         shape = (x.shape[-1], self.features)
         kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
-        y = jnp.dot(
-            x.reshape(-1, shape[0]),  # With one batch axis, the gradient needs no transposes.
-            kernel.astype(x.dtype),
-            precision=precision_of(x),
-            preferred_element_type=jnp.float32 if self.float32_output else x.dtype,
-        )
+
+        def times(rows: Array, matrix: Array) -> Array:
+            return jnp.dot(
+                rows.astype(x.dtype),
+                matrix.astype(x.dtype),
+                precision=precision_of(x),
+                preferred_element_type=jnp.float32 if self.float32_output else x.dtype,
+            )
+
+        rows = x.reshape(-1, shape[0])  # With one batch axis, the gradient needs no transposes.
+        y = times(rows, kernel)
+        if self.has_variable("params", "lora_down"):
+            update = self.variables["params"]
+            y += times(times(rows, update["lora_down"]), update["lora_up"])
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
         return y.reshape(*x.shape[:-1], self.features)
@@ -102,10 +114,9 @@ def scan_layers(
 
     # For the backward pass, a CPU recomputes all but the linear layers faster than it stores them.
     policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
-    on_cpu = jax.default_backend() == "cpu"
     scanned = nn.scan(
-        nn.remat(body, prevent_cse=False, policy=policy) if on_cpu else body,
-        variable_axes={"params": 0},
+        nn.remat(body, prevent_cse=False, policy=policy) if on_cpu() else body,
+        variable_axes={"params": 0, "statistics": 0},
         split_rngs={"params": True, "dropout": True},
         length=count,
         check_constancy_invariants=False,

@@ -1,18 +1,9 @@
-"""Descriptions of which frames count, and of which keys a query may see."""
+"""Descriptions of which keys a query may see."""
 
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
-from jaxtyping import Bool, Float, Int
-
-
-def valid_frames(lengths: Int[Array, " B"], frames: int) -> Bool[Array, "B T"]:
-    return jnp.arange(frames) < lengths[:, None]
-
-
-def zero_padding(x: Float[Array, "B T ..."], lengths: Int[Array, " B"]) -> Float[Array, "B T ..."]:
-    valid = valid_frames(lengths, x.shape[1])
-    return jnp.where(jnp.expand_dims(valid, range(2, x.ndim)), x, 0)
+from jaxtyping import Bool, Int
 
 
 @struct.dataclass

@@ -1,4 +1,4 @@
-"""Positions: sinusoidal, learned, relative (Dai et al., 2019), rotary (Su et al., 2021)."""
+"""Positions: absolute, convolutional, relative (Dai et al., 2019), rotary (Su et al., 2021)."""
 
 from typing import Literal
 
@@ -9,7 +9,9 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.errors import ZooError
-from zoo.nn.layers import Linear, precision_of
+from zoo.nn.convolution import GroupedConvolution
+from zoo.nn.layers import Linear, gelu, precision_of
+from zoo.padding import zero_padding
 
 Positions = Literal["sinusoidal", "learned", "relative", "rotary", "none"]
 
@@ -53,6 +55,22 @@ class AbsolutePositions(nn.Module):
             table = self.param("embedding", nn.initializers.normal(0.02), (self.limit, width))
             return x + jnp.take(table, positions, axis=0).astype(x.dtype)
         return x
+
+
+class ConvolutionalPositions(nn.Module):
+    """Adds a wide convolution of the input (Baevski et al., 2020)."""
+
+    size: int
+    groups: int
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
+    ) -> Float[Array, "B T D"]:
+        if x.shape[-1] % self.groups:
+            raise ZooError(f"A width of {x.shape[-1]} does not give {self.groups} position groups.")
+        x = x if lengths is None else zero_padding(x, lengths)
+        return x + gelu(GroupedConvolution(self.size, self.groups, name="convolution")(x))
 
 
 class RelativePositions(nn.Module):

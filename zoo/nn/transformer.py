@@ -14,7 +14,7 @@ from zoo.nn.encoder import Encoder
 from zoo.nn.kernels import Kernel
 from zoo.nn.layers import Activation, Dropout, FeedForward, layer_norm, scan_layers
 from zoo.nn.masks import Mask
-from zoo.nn.positions import AbsolutePositions, Positions
+from zoo.nn.positions import AbsolutePositions, ConvolutionalPositions, Positions
 
 Norm = Literal["pre", "post"]
 
@@ -43,7 +43,10 @@ class TransformerLayer(nn.Module):
         mask: Mask,
         cache: KeysValues | None = None,
         memory: tuple[KeysValues, Mask] | None = None,
-    ) -> tuple[Float[Array, "B T D"], KeysValues | None]:
+    ) -> tuple[Float[Array, "B T D"], KeysValues | None, Float[Array, "B T D"] | None]:
+        """Returns the output, the updated cache, and the queries that were put to the memory."""
+        queries = None
+
         def residual(name: str, x: Array, branch: Callable[[Array], Array]) -> Array:
             if self.norm == "pre":
                 return x + Dropout(self.dropout)(branch(layer_norm(x, f"{name}_norm")))
@@ -54,10 +57,16 @@ class TransformerLayer(nn.Module):
             attended, cache = self.attention(x, mask, cache)
             return attended
 
+        def attend_to_memory(x: Array) -> Array:
+            nonlocal queries
+            assert memory is not None
+            attended, queries = self.cross_attention.cross(x, *memory)
+            return attended
+
         x = residual("attention", x, attend_to_self)
         if memory is not None:
-            x = residual("cross_attention", x, lambda x: self.cross_attention.cross(x, *memory))
-        return residual("feed_forward", x, self.feed_forward), cache
+            x = residual("cross_attention", x, attend_to_memory)
+        return residual("feed_forward", x, self.feed_forward), cache, queries
 
     def remember(self, states: Float[Array, "B S D"]) -> KeysValues:
         """The keys and values that cross-attention reads."""
@@ -71,18 +80,27 @@ class TransformerEncoder(Encoder):
     hidden: Size = 1024
     activation: Activation = "gelu"
     norm: Norm = "pre"
-    positions: Positions = "sinusoidal"
+    positions: Literal[Positions, "convolutional"] = "sinusoidal"
     max_positions: Size = 1500
     """Limits learned positions only."""
     dropout: Fraction = 0.1
     kernel: Kernel = "auto"
+    position_size: Size = 128
+    """With `position_groups`, the shape of convolutional positions."""
+    position_groups: Size = 16
 
     @nn.compact
     def __call__(
         self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
     ) -> tuple[Float[Array, "B T D"], Int[Array, " B"] | None]:
-        add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
-        x = Dropout(self.dropout)(add_positions(x, jnp.arange(x.shape[1])[None]))
+        if self.positions == "convolutional":
+            shape = self.position_size, self.position_groups
+            x = ConvolutionalPositions(*shape, name="positions")(x, lengths)
+            x = layer_norm(x, "input_norm") if self.norm == "post" else x
+        else:
+            add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
+            x = add_positions(x, jnp.arange(x.shape[1])[None])
+        x = Dropout(self.dropout)(x)
         layer = transformer_layer(self, name="layers")
         x = scan_layers(layer, self.layers, x, lambda layer, x: layer(x, Mask(lengths))[0])
         return (layer_norm(x, "final_norm") if self.norm == "pre" else x), lengths

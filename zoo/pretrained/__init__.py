@@ -5,26 +5,66 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo.errors import ZooError
-from zoo.files import read_json
-from zoo.pretrained import whisper
-from zoo.storage.bundle import Bundle
+from zoo.files import new_folder, read_json
+from zoo.models import SpeechModel
+from zoo.pretrained import parakeet, wav2vec2, whisper
+from zoo.pretrained.checkpoint import Checkpoint
+from zoo.pretrained.weights import Layout, read_weights, write_weights
+from zoo.storage.bundle import Bundle, ModelSpec, copy_settings
+from zoo.text import Tokenizer
 
 
 class Family(NamedTuple):
-    load: Callable[[Path], Bundle]
+    describe: Callable[[Checkpoint], tuple[ModelSpec, Tokenizer]]
+    layout: Callable[[SpeechModel, Checkpoint], Layout]
+    update_settings: Callable[[Bundle, Checkpoint], None]
+    """Brings a copy of a checkpoint's settings in line with the model that was tuned from it."""
     example: str
     description: str
 
 
+_WHISPER = whisper.describe, whisper.layout, whisper.update_settings
+_PARAKEET = parakeet.describe, parakeet.layout, parakeet.update_settings
+_WAV2VEC2 = wav2vec2.describe, wav2vec2.layout, wav2vec2.update_settings
 FAMILIES = {
-    "whisper": Family(
-        whisper.load, "openai/whisper-small", "Multilingual transcription and translation"
-    ),
+    "whisper": Family(*_WHISPER, "openai/whisper-small", "Multilingual, with translation"),
+    "parakeet_ctc": Family(*_PARAKEET, "nvidia/parakeet-ctc-0.6b", "FastConformer CTC"),
+    "parakeet_rnnt": Family(*_PARAKEET, "nvidia/parakeet-rnnt-0.6b", "FastConformer RNN-T"),
+    "parakeet_tdt": Family(*_PARAKEET, "nvidia/parakeet-tdt-0.6b-v3", "FastConformer TDT"),
+    "wav2vec2": Family(*_WAV2VEC2, "facebook/wav2vec2-base-960h", "CTC, or an encoder alone"),
+    "hubert": Family(*_WAV2VEC2, "facebook/hubert-large-ls960-ft", "CTC, or an encoder alone"),
 }
 
 
 def family_of(config: Path) -> Family:
-    kind = read_json(config).get("model_type")
+    settings = read_json(config)
+    kind = settings.get("model_type") if isinstance(settings, dict) else None
     if kind not in FAMILIES:
         raise ZooError(f"{config} describes a {kind!r} model. These load: {', '.join(FAMILIES)}.")
     return FAMILIES[kind]
+
+
+def read_pretrained(folder: Path) -> Bundle:
+    family, checkpoint = family_of(folder / "config.json"), Checkpoint(folder)
+    try:
+        spec, tokenizer = family.describe(checkpoint)
+    except KeyError as error:
+        raise ZooError(f"The settings of {folder} lack {error}.") from None
+    variables = read_weights(checkpoint, spec.model, family.layout(spec.model, checkpoint))
+    return Bundle(spec, tokenizer, variables, folder)
+
+
+def write_pretrained(folder: Path, bundle: Bundle) -> None:
+    """Writes a fine-tuned model in the form that transformers loads."""
+    if bundle.source is None:
+        raise ZooError(
+            "Only a model fine-tuned from a Hugging Face checkpoint has a form in transformers. "
+            "Export this one with the format zoo."
+        )
+    family = family_of(bundle.source / "config.json")
+    with new_folder(folder) as partial:
+        copy_settings(bundle.source, partial)
+        checkpoint = Checkpoint(partial)
+        family.update_settings(bundle, checkpoint)
+        checkpoint.update("config", dtype="float32", torch_dtype="float32")
+        write_weights(partial, bundle.variables, family.layout(bundle.spec.model, checkpoint))

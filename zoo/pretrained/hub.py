@@ -6,16 +6,23 @@ import huggingface_hub
 from huggingface_hub import errors
 
 from zoo.errors import ZooError
+from zoo.files import write_text
 from zoo.pretrained import family_of
+from zoo.pretrained.checkpoint import WEIGHTS, WEIGHTS_INDEX, Checkpoint
+from zoo.runtime import cache_folder
+from zoo.storage.bundle import TOKENIZER_FILES
 
+SETTINGS = ("", "generation_", "preprocessor_", "processor_", "tokenizer_")
 WANTED = [
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "model.safetensors",
-    "model.safetensors.index.json",
+    *(f"{kind}config.json" for kind in SETTINGS),
+    *TOKENIZER_FILES,
+    "README.md",
+    WEIGHTS,
+    WEIGHTS_INDEX,
     "model-*-of-*.safetensors",
 ]
+CONVERTER = "SFconvertbot"
+"""The Hub's own account, which offers safetensors for a repository in a pull request."""
 
 
 def download(name: str) -> Path:
@@ -24,9 +31,11 @@ def download(name: str) -> Path:
     try:
         config = huggingface_hub.hf_hub_download(repository, WANTED[0], revision=revision or None)
         family_of(Path(config))  # Refuses another kind of model before its weights come.
-        folder = huggingface_hub.snapshot_download(
-            repository, revision=revision or None, allow_patterns=WANTED
-        )
+        folder = _snapshot(repository, revision or None)
+        if not Checkpoint(folder).has_weights:
+            if (conversion := _conversion(repository, folder)) is None:
+                raise Checkpoint(folder).needs_conversion(repository, revision or "main")
+            folder = _snapshot(repository, conversion)
     except (
         errors.HFValidationError,
         errors.HfHubHTTPError,
@@ -38,4 +47,32 @@ def download(name: str) -> Path:
             f"There is no folder {name}, and Hugging Face gave no such model ({reason}). "
             "A model is an export, a workdir, or a name such as openai/whisper-small."
         ) from None
-    return Path(folder)
+    return folder
+
+
+def _snapshot(repository: str, revision: str | None) -> Path:
+    return Path(
+        huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=WANTED)
+    )
+
+
+def _conversion(repository: str, snapshot: Path) -> str | None:
+    """The commit that adds safetensors to a snapshot's own. It is noted down, for use offline."""
+    folder = cache_folder()
+    note = folder and folder / "conversions" / snapshot.name
+    if note and note.exists():
+        return note.read_text()
+    try:
+        for offer in huggingface_hub.get_repo_discussions(
+            repository, author=CONVERTER, discussion_type="pull_request"
+        ):
+            latest, *earlier = huggingface_hub.list_repo_commits(
+                repository, revision=offer.git_reference
+            )
+            if offer.author == CONVERTER and earlier and earlier[0].commit_id == snapshot.name:
+                if note:
+                    write_text(note, latest.commit_id)
+                return latest.commit_id
+    except Exception:  # Each HTTP client that the library has used has errors of its own.
+        return None
+    return None

@@ -1,82 +1,128 @@
-"""Reads safetensors into a model's variables by a map of names, leaving nothing out."""
+"""Moves weights between a model's variables and PyTorch's tensors, leaving nothing out."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
-import safetensors
 from flax import traverse_util
+from safetensors.numpy import save_file
 
 from zoo.errors import ZooError, some
-from zoo.files import read_json
 from zoo.models import SpeechModel, Variables
+from zoo.pretrained.checkpoint import WEIGHTS, Checkpoint
 
-LEAVES = {"kernel": "weight", "scale": "weight", "embedding": "weight", "bias": "bias"}
+LEAVES = {
+    **dict.fromkeys(["kernel", "scale", "embedding"], "weight"),
+    "bias": "bias",
+    "mean": "running_mean",
+    "variance": "running_var",
+}
+WEIGHT_NORM = (
+    ("parametrizations.weight.original0", "parametrizations.weight.original1"),
+    ("weight_g", "weight_v"),
+)
+"""PyTorch's newer and older names for a kernel's lengths and directions."""
+NOTHING = "(?!)"
 
 
-def read_weights(
-    folder: Path,
-    model: SpeechModel,
-    modules: Mapping[str, str],
-    absent: Callable[[str], bool],
-    tied: Mapping[str, str],
-) -> Variables:
-    """Fills every weight of `model` from PyTorch's tensors.
+class Layout(NamedTuple):
+    names: Mapping[str, str]
+    """From our modules, or single weights, to theirs. `{}` is the number of a stacked layer."""
+    taps: Mapping[str, tuple[int, ...]]
+    """The extent of each of our modules that is a convolution in theirs."""
+    zero: str = NOTHING
+    """A pattern for the tensors that are zero if their model lacks them."""
+    ignored: str = NOTHING
+    """A pattern for their tensors that play no part in recognition."""
+    unwritten: str = NOTHING
+    """A pattern for our weights that make no difference, and that their model has no place for."""
+    tied: Mapping[str, str] = {}
+    """Tensors that have to equal another, if they are there."""
+    weight_normed: str = ""
+    """Their module whose kernel is stored as lengths and directions."""
+    prefix: str = ""
+    """What a checkpoint without a head leaves off its names."""
 
-    `modules` maps our module paths to theirs, where `{}` is the number of a stacked layer.
-    Tensors for which `absent` holds are zero in their model. Those in `tied` must equal another.
-    """
-    tensors = _open(folder)
-    unused = set(tensors)
 
-    def read(name: str, shape: tuple[int, ...], is_kernel: bool) -> np.ndarray:
-        if name not in tensors:
-            if absent(name):
-                return np.zeros(shape, np.float32)
-            raise ZooError(f"The checkpoint in {folder} lacks the tensor {name}.")
+def prefixed(ours: str, theirs: str, names: Mapping[str, str]) -> dict[str, str]:
+    return {f"{ours}/{key}": f"{theirs}.{value}" for key, value in names.items()}
+
+
+def read_weights(checkpoint: Checkpoint, model: SpeechModel, layout: Layout) -> Variables:
+    stored, folder = checkpoint.files, checkpoint.folder
+    unused = {name for name in stored if not re.search(layout.ignored, name)}
+
+    def take(name: str) -> np.ndarray | None:
+        name = name if name in stored else name.removeprefix(layout.prefix)
         unused.discard(name)
-        tensor = tensors[name].get_tensor(name)
-        if is_kernel:  # From [out, in, *taps] to [taps * in, out].
-            tensor = np.moveaxis(tensor, (1, 0), (-2, -1)).reshape(-1, len(tensor))
-        if tensor.shape != shape:
-            raise ZooError(f"The shape of {name} in {folder} does not fit its config.json.")
-        return tensor
+        return checkpoint.tensor(name) if name in stored else None
 
-    weights = {}
-    for path, leaf in traverse_util.flatten_dict(model.shapes()["params"]).items():
-        name, is_kernel = f"{modules['/'.join(path[:-1])]}.{LEAVES[path[-1]]}", path[-1] == "kernel"
-        weights[path] = _aligned(leaf.shape)
-        for number, layer in enumerate(weights[path] if "{}" in name else [weights[path]]):
-            layer[...] = read(name.format(number), layer.shape, is_kernel)
-    for copy in unused & tied.keys():
-        if np.array_equal(*(tensors[name].get_tensor(name) for name in (copy, tied[copy]))):
+    def read(name: str) -> np.ndarray | None:
+        if name == f"{layout.weight_normed}.weight":
+            for pair in WEIGHT_NORM:
+                lengths, directions = (take(f"{layout.weight_normed}.{part}") for part in pair)
+                if lengths is not None and directions is not None:
+                    return directions.astype(np.float32) / _lengths(directions) * lengths
+        return take(name)
+
+    shapes = traverse_util.flatten_dict(model.shapes())
+    weights = {path: _aligned(leaf.shape) for path, leaf in shapes.items()}
+    for path, name, weight in _paired(weights, layout):
+        if (tensor := read(name)) is None:
+            if not re.search(layout.zero, name):
+                raise ZooError(f"The checkpoint in {folder} lacks the tensor {name}.")
+            continue
+        if path[-1] == "kernel" and tensor.ndim > 1:  # From [out, in, *taps] to [taps * in, out].
+            tensor = np.moveaxis(tensor, (1, 0), (-2, -1)).reshape(-1, len(tensor))
+        if tensor.shape != weight.shape:
+            raise ZooError(f"The shape of {name} in {folder} does not fit its config.json.")
+        weight[...] = tensor
+    for copy in unused & layout.tied.keys():
+        if np.array_equal(checkpoint.tensor(copy), checkpoint.tensor(layout.tied[copy])):
             unused.remove(copy)
     if unused:
         raise ZooError(f"The checkpoint in {folder} has unknown tensors: {some(sorted(unused))}.")
-    return {"params": traverse_util.unflatten_dict(weights)}
+    return traverse_util.unflatten_dict(weights)
+
+
+def write_weights(folder: Path, variables: Variables, layout: Layout) -> None:
+    tensors = {}
+    for path, name, weight in _paired(traverse_util.flatten_dict(variables), layout):
+        if path[-1] == "kernel":
+            taps = layout.taps.get("/".join(path[1:-1]), ())
+            weight = np.moveaxis(weight.reshape(*taps, -1, weight.shape[-1]), (-2, -1), (1, 0))
+        if name == f"{layout.weight_normed}.weight":
+            lengths, name = (f"{layout.weight_normed}.{part}" for part in WEIGHT_NORM[0])
+            tensors[lengths] = _lengths(weight)
+        if not re.search(layout.unwritten, name):
+            tensors[name] = weight
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    save_file(tensors, folder / WEIGHTS, {"format": "pt"})
+
+
+def _paired(
+    weights: dict[tuple[str, ...], Any], layout: Layout
+) -> Iterator[tuple[tuple[str, ...], str, np.ndarray]]:
+    """Each of their tensors: our path, their name, and our array or its layer."""
+    for path, weight in weights.items():
+        module = "/".join(path[1:-1])
+        name = (
+            layout.names.get(f"{module}/{path[-1]}") or f"{layout.names[module]}.{LEAVES[path[-1]]}"
+        )
+        for number, layer in enumerate(weight if "{}" in name else [weight]):
+            yield path, name.format(number), layer
+
+
+def _lengths(kernel: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(kernel, dtype=np.float64).sum((0, 1), keepdims=True)).astype(
+        np.float32
+    )
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """A float32 array on a 64-byte boundary, which JAX on a CPU takes over without a copy."""
+    """Zeros in float32 on a 64-byte boundary, which JAX on a CPU takes over without a copy."""
     size = 4 * int(np.prod(shape))
-    space = np.empty(size + 64, np.uint8)
+    space = np.zeros(size + 64, np.uint8)
     return space[-space.ctypes.data % 64 :][:size].view(np.float32).reshape(shape)
-
-
-def _open(folder: Path) -> dict[str, Any]:
-    """The open file that holds each tensor."""
-    names = {"model.safetensors"}
-    if not (folder / "model.safetensors").exists():
-        if not (index := folder / "model.safetensors.index.json").exists():
-            raise ZooError(
-                f"{folder} has no model.safetensors. Pickled .bin weights are never read: "
-                "load the model in transformers and call save_pretrained to convert them."
-            )
-        names = set(read_json(index)["weight_map"].values())
-    try:
-        files = [safetensors.safe_open(folder / name, "np") for name in sorted(names)]
-    except (safetensors.SafetensorError, OSError) as error:
-        raise ZooError(f"The weights in {folder} are damaged or incomplete: {error}") from None
-    return {tensor: file for file in files for tensor in file.keys()}  # noqa: SIM118

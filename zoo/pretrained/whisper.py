@@ -1,23 +1,22 @@
 """Whisper, as a configuration of our blocks."""
 
-from pathlib import Path
 from typing import Any
 
 from zoo.audio.features import WhisperLogMel
 from zoo.errors import ZooError
-from zoo.files import read_json
 from zoo.models import SpeechModel, WhisperTokens
 from zoo.nn import Conv1dSubsampling, TransformerDecoder, TransformerEncoder
-from zoo.pretrained.weights import read_weights
+from zoo.pretrained.checkpoint import Checkpoint
+from zoo.pretrained.vocabularies import stored_tokenizer
+from zoo.pretrained.weights import Layout, prefixed
 from zoo.storage.bundle import Bundle, ModelSpec
-from zoo.text import HuggingFaceTokenizer, LabelTransform, find_tokenizer
+from zoo.text import HuggingFaceTokenizer, LabelTransform, Tokenizer
 
+LAG = 0.0
 _PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _LAYER = {
-    **{f"attention/{ours}": f"self_attn.{theirs}" for ours, theirs in _PROJECTIONS.items()},
-    **{
-        f"cross_attention/{ours}": f"encoder_attn.{theirs}" for ours, theirs in _PROJECTIONS.items()
-    },
+    **prefixed("attention", "self_attn", _PROJECTIONS),
+    **prefixed("cross_attention", "encoder_attn", _PROJECTIONS),
     "attention_norm": "self_attn_layer_norm",
     "cross_attention_norm": "encoder_attn_layer_norm",
     "feed_forward_norm": "final_layer_norm",
@@ -25,46 +24,52 @@ _LAYER = {
     "feed_forward/contract": "fc2",
 }
 _HALF = {
-    **{f"layers/{ours}": f"layers.{{}}.{theirs}" for ours, theirs in _LAYER.items()},
+    **prefixed("layers", "layers.{}", _LAYER),
     "positions": "embed_positions",
     "final_norm": "layer_norm",
 }
-MODULES = {
-    "subsampling/convolution_0": "model.encoder.conv1",
-    "subsampling/convolution_1": "model.encoder.conv2",
-    "decoder": "model.decoder.embed_tokens",
-    **{f"encoder/{ours}": f"model.encoder.{theirs}" for ours, theirs in _HALF.items()},
-    **{f"decoder/{ours}": f"model.decoder.{theirs}" for ours, theirs in _HALF.items()},
-}
 
 
-def load(folder: Path) -> Bundle:
-    config = read_json(folder / "config.json")
-    if (generation := folder / "generation_config.json").exists():
-        config |= read_json(generation)
-    if not isinstance(tokenizer := find_tokenizer(folder), HuggingFaceTokenizer):
-        raise ZooError(f"{folder} has no tokenizer.json. Copy in that of its base model.")
-    try:
-        model, tokens = translate_config(config), _special_tokens(config, tokenizer)
-    except KeyError as error:
-        raise ZooError(f"The config.json of {folder} lacks {error}.") from None
-    variables = read_weights(
-        folder,
-        model,
-        MODULES,
-        absent=lambda name: name.endswith("k_proj.bias"),
+def layout(model: SpeechModel, checkpoint: Checkpoint) -> Layout:
+    stem = {
+        "subsampling/convolution_0": "model.encoder.conv1",
+        "subsampling/convolution_1": "model.encoder.conv2",
+    }
+    return Layout(
+        {
+            **stem,
+            **prefixed("encoder", "model.encoder", _HALF),
+            **prefixed("decoder", "model.decoder", _HALF),
+            "decoder": "model.decoder.embed_tokens",
+        },
+        taps=dict.fromkeys(stem, (3,)),
+        zero=r"k_proj\.bias",
+        unwritten=r"k_proj\.bias",  # It adds the same to all of a query's scores.
         tied={"proj_out.weight": "model.decoder.embed_tokens.weight"},
+        prefix="model.",
     )
+
+
+def describe(checkpoint: Checkpoint) -> tuple[ModelSpec, Tokenizer]:
+    config = checkpoint.settings("config") | checkpoint.settings("generation_config")
+    checkpoint.require(config, activation_function="gelu", scale_embedding=False)
+    tokenizer = stored_tokenizer(checkpoint)
+    model, tokens = translate_config(config), _special_tokens(config, tokenizer)
     seconds = 2 * config["max_source_positions"] * model.front_end.hop / model.front_end.sample_rate
     languages = tuple(code for code, _ in tokens.languages) or ("en",)
-    spec = ModelSpec(model, LabelTransform("keep", "keep"), seconds, languages, tokens)
-    return Bundle(spec, tokenizer, variables)
+    return ModelSpec(
+        model, LabelTransform("keep", "keep"), seconds, languages, tokens, LAG
+    ), tokenizer
+
+
+def update_settings(bundle: Bundle, checkpoint: Checkpoint) -> None:
+    if bundle.spec.model.decoder is None:
+        raise ZooError(
+            "transformers has no Whisper with a CTC head. Export it with the format zoo."
+        )
 
 
 def translate_config(config: dict[str, Any]) -> SpeechModel:
-    if config.get("activation_function", "gelu") != "gelu" or config.get("scale_embedding"):
-        raise ZooError("Only Whisper models with GELU and unscaled embeddings load.")
-
     def half(name: str, positions: str) -> dict[str, Any]:
         return {
             "width": config["d_model"],
@@ -80,9 +85,22 @@ def translate_config(config: dict[str, Any]) -> SpeechModel:
         WhisperLogMel(mels=config["num_mel_bins"], frames=2 * config["max_source_positions"]),
         Conv1dSubsampling(strides=(1, 2)),
         TransformerEncoder(**half("encoder", "max_source_positions")),
-        decoder=TransformerDecoder(config["vocab_size"], **half("decoder", "max_target_positions")),
+        decoder=TransformerDecoder(
+            config["vocab_size"],
+            **half("decoder", "max_target_positions"),
+            alignment_heads=_alignment_heads(config),
+        ),
         normalization="none",
     )
+
+
+def _alignment_heads(config: dict[str, Any]) -> tuple[tuple[int, int], ...]:
+    """Those listed, unless they are those of a deeper model. Else all in the later layers."""
+    layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
+    listed = tuple((layer, head) for layer, head in config.get("alignment_heads") or ())
+    if listed and all(layer < layers and head < heads for layer, head in listed):
+        return listed
+    return tuple((layer, head) for layer in range(layers // 2, layers) for head in range(heads))
 
 
 def _special_tokens(config: dict[str, Any], tokenizer: HuggingFaceTokenizer) -> WhisperTokens:

@@ -2,7 +2,17 @@
 
 from zoo.search.frame_synchronous import ctc_greedy_search
 from zoo.search.hypotheses import Hypotheses
-from zoo.search.label_synchronous import greedy_search
+from zoo.search.label_looping import transducer_greedy_search
+from zoo.search.label_synchronous import Sampling, beam_search, greedy_search
 from zoo.search.scorers import DecoderScorer, Scorer
 
-__all__ = ["DecoderScorer", "Hypotheses", "Scorer", "ctc_greedy_search", "greedy_search"]
+__all__ = [
+    "DecoderScorer",
+    "Hypotheses",
+    "Sampling",
+    "Scorer",
+    "beam_search",
+    "ctc_greedy_search",
+    "greedy_search",
+    "transducer_greedy_search",
+]

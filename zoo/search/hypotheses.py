@@ -12,3 +12,7 @@ class Hypotheses(NamedTuple):
     """How many tokens each row has, without the end token."""
     scores: Float[Array, " B"]
     """The log probability of each row's path."""
+    token_scores: Float[Array, "B U"]
+    """The log probability of each token."""
+    frames: Int[Array, "B U 2"] | None = None
+    """Each token's first frame and the frame after its last, if the search moves through time."""

@@ -1,5 +1,6 @@
 """All that inference needs of a model, wherever it came from."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,11 +8,19 @@ from typing import Any, NamedTuple
 from zoo.components import Positive, component, from_json, to_json
 from zoo.errors import ZooError
 from zoo.files import read_versioned, write_json
-from zoo.models import SpeechModel, Variables, WhisperTokens
+from zoo.models import LoRA, SpeechModel, Variables, WhisperTokens
 from zoo.text import LabelTransform, Tokenizer, find_tokenizer
 
 FORMAT_VERSION = 1
-SPEC_FILE = "model.json"
+SPEC_FILE, SOURCE = "model.json", "source"
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "vocab.json",
+    "merges.txt",
+    "added_tokens.json",
+    "special_tokens_map.json",
+    "normalizer.json",
+)
 
 
 @component
@@ -23,12 +32,30 @@ class ModelSpec:
     """Longer recordings are cut into pieces."""
     languages: tuple[str, ...] = ()
     whisper: WhisperTokens | None = None
+    lag: float = 0.0
+    """How many seconds after a word starts the model marks it."""
+    lora: LoRA | None = None
+    """The updates that a workdir's checkpoints hold beside the weights."""
 
 
 class Bundle(NamedTuple):
     spec: ModelSpec
     tokenizer: Tokenizer
     variables: Variables
+    source: Path | None = None
+    """The folder with the settings of the Hugging Face checkpoint that the model came from."""
+
+
+def copy_settings(source: Path, target: Path) -> None:
+    """Copies all that transformers reads from a checkpoint, but for the weights."""
+    target.mkdir(exist_ok=True)
+    for path in (*source.glob("*config.json"), *(source / name for name in TOKENIZER_FILES)):
+        if path.exists():
+            shutil.copyfile(path, target / path.name)
+
+
+def source_in(folder: Path) -> Path | None:
+    return folder / SOURCE if (folder / SOURCE).is_dir() else None
 
 
 def write_spec(folder: Path, spec: ModelSpec, **notes: Any) -> None:
@@ -46,6 +73,7 @@ def read_spec(folder: Path) -> tuple[ModelSpec, Tokenizer]:
         raise ZooError(f"{folder / SPEC_FILE}: {error}") from None
     if (tokenizer := find_tokenizer(folder)) is None:
         raise ZooError(f"{folder} has lost its tokenizer.")
-    if spec.model.ctc is not None and spec.model.ctc.vocabulary != tokenizer.size:
+    ctc = spec.model.ctc
+    if ctc is not None and ctc.blank_token is None and ctc.vocabulary != tokenizer.size:
         raise ZooError(f"{folder / tokenizer.filename} is not the tokenizer of this model.")
     return spec, tokenizer

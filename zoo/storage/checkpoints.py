@@ -1,5 +1,6 @@
 """A workdir's checkpoints: saving them, choosing among them and averaging them."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from orbax.checkpoint import checkpoint_managers as policies
 
 from zoo.errors import ZooError
 from zoo.files import read_json
-from zoo.storage.bundle import Bundle, read_spec
+from zoo.models.lora import merge_updates
+from zoo.storage.bundle import Bundle, read_spec, source_in
 from zoo.storage.trees import failure_as, read_tree, read_variables
 
 FOLDER = "checkpoints"
@@ -86,9 +88,11 @@ def read_workdir(workdir: Path, steps: list[int]) -> Bundle:
     """The model with the mean of its weights at `steps`."""
     spec, tokenizer = read_spec(workdir)
     trees = (
-        read_variables(workdir / FOLDER / str(step) / "variables", spec.model) for step in steps
+        merge_updates(read_variables(workdir / FOLDER / str(step) / "variables", spec))
+        for step in steps
     )
     total = next(trees)
     for tree in trees:
         total = jax.tree.map(np.add, total, tree)
-    return Bundle(spec, tokenizer, jax.tree.map(lambda x: x / len(steps), total))
+    mean = jax.tree.map(lambda x: x / len(steps), total)
+    return Bundle(dataclasses.replace(spec, lora=None), tokenizer, mean, source_in(workdir))

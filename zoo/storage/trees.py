@@ -10,8 +10,9 @@ import orbax.checkpoint as ocp
 from jax.sharding import NamedSharding, PartitionSpec
 
 from zoo.errors import ZooError
-from zoo.models import SpeechModel, Variables
+from zoo.models import Variables
 from zoo.runtime import data_mesh
+from zoo.storage.bundle import ModelSpec
 
 
 @contextmanager
@@ -39,6 +40,9 @@ def read_tree(path: Path, like: Any, sharding: jax.sharding.Sharding) -> Any:
         return checkpointer.restore(path.absolute(), target)
 
 
-def read_variables(path: Path, model: SpeechModel) -> Variables:
+def read_variables(path: Path, spec: ModelSpec) -> Variables:
+    like = spec.model.shapes()
+    if spec.lora is not None:
+        like = jax.eval_shape(spec.lora.add, like, jax.random.key(0))
     sharding = NamedSharding(data_mesh(jax.local_devices()[:1]), PartitionSpec())
-    return jax.device_get(read_tree(path, model.shapes(), sharding))
+    return jax.device_get(read_tree(path, like, sharding))

@@ -9,24 +9,28 @@ from typing import Literal
 from zoo.components import component
 from zoo.text.punctuation import strip_punctuation
 
+Script = Literal["keep", "simplified", "traditional"]
+
 
 @component
 @dataclass(frozen=True)
 class LabelTransform:
     case: Literal["keep", "lower", "upper"] = "lower"
     punctuation: Literal["keep", "remove"] = "remove"
-    script: Literal["keep", "simplified", "traditional"] = "keep"
+    script: Script = "keep"
     """Which form of Chinese characters to write."""
 
     def __call__(self, text: str) -> str:
-        text = unicodedata.normalize("NFC", text)
-        if self.script != "keep":
-            text = _chinese_converter(self.script)(text)
+        text = in_script(unicodedata.normalize("NFC", text), self.script)
         if self.case != "keep":
             text = text.lower() if self.case == "lower" else text.upper()
         if self.punctuation == "remove":
             text = strip_punctuation(text)
         return " ".join(text.split())
+
+
+def in_script(text: str, script: Script) -> str:
+    return text if script == "keep" else _chinese_converter(script)(text)
 
 
 @functools.cache

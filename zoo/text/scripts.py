@@ -10,6 +10,12 @@ UNSPACED = (
 )
 _UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(r"\w+")
+_OPENING = r"[\p{Ps}\p{Pi}]"
+_TIMED_WORD = regex.compile(
+    rf"(?:{_OPENING}|[^\P{{P}}%&@#])*+"
+    rf"(?P<spoken>{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED})\S)*(?!{UNSPACED})(?:[^\s\p{{P}}]|[%&@#]))"
+    rf"(?:(?!{_OPENING})\p{{P}})*"
+)
 
 
 def is_unspaced(texts: Iterable[str]) -> bool:
@@ -19,6 +25,14 @@ def is_unspaced(texts: Iterable[str]) -> bool:
         rest, characters = _UNSPACED.subn(" ", text)
         balance += characters - len(_WORD.findall(rest))
     return balance > 0
+
+
+def find_words(text: str) -> list[regex.Match[str]]:
+    """The units that get times: words, or characters in unspaced scripts, with their punctuation.
+
+    Each one's group "spoken" is without the punctuation.
+    """
+    return list(_TIMED_WORD.finditer(text))
 
 
 def join_texts(texts: Iterable[str]) -> str:

@@ -1,12 +1,14 @@
 """Text to token ids and back. Each kind of tokenizer is stored as one file with a fixed name."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from zoo.errors import ZooError
 from zoo.files import atomically
+
+BROKEN = "\ufffd"
 
 
 class Tokenizer:
@@ -23,6 +25,21 @@ class Tokenizer:
 
     def decode(self, tokens: Sequence[int]) -> str:
         raise NotImplementedError
+
+    def spell(self, tokens: Sequence[int]) -> Iterator[tuple[str, range]]:
+        """The decoded text bit by bit, each bit with the places of the tokens that wrote it.
+
+        A character split over byte tokens comes whole, and broken bytes are left out.
+        """
+        context = first = 0
+        for end in range(1, len(tokens) + 1):
+            text = self.decode(tokens[context:end])
+            if text.endswith(BROKEN) and end < len(tokens):
+                continue
+            if added := text[len(self.decode(tokens[context:first])) :]:
+                yield added.replace(BROKEN, ""), range(first, end)
+                context = first
+            first = end
 
     def uncovered(self, text: str) -> set[str]:
         """The characters of `text` that this tokenizer cannot write."""
@@ -83,6 +100,10 @@ class HuggingFaceTokenizer(Tokenizer):
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens))
+
+    def vocabulary(self) -> list[str]:
+        """The tokens that are text, as they are stored."""
+        return sorted(self._tokenizer.get_vocab().keys() - self.added_tokens().keys())
 
     def added_tokens(self) -> dict[str, int]:
         added = self._tokenizer.get_added_tokens_decoder()

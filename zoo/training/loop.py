@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from zoo.data.batch import Batch
@@ -21,15 +22,18 @@ from zoo.errors import ZooError
 from zoo.evaluation.error_rates import Score
 from zoo.evaluation.runs import evaluate
 from zoo.inference import Recognizer
+from zoo.models import SpeechModel, Variables
+from zoo.models.lora import merge_updates
 from zoo.progress import console, progress_bar
 from zoo.runtime import ROWS
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.storage.checkpoints import CheckpointWriter, restore
 from zoo.text import Tokenizer
 from zoo.training.metrics import MetricsWriter
-from zoo.training.recipe import Recipe
+from zoo.training.recipe import Pretrained, Recipe
 from zoo.training.statistics import feature_statistics
 from zoo.training.step import TrainState, initial_state, train_step
+from zoo.training.trainable import trainable
 
 log = logging.getLogger(__name__)
 MOST_SKIPPED_IN_A_ROW = 20
@@ -44,6 +48,8 @@ class Trainer:
     pipeline: Pipeline
     dev: list[Utterance]
     mesh: Mesh
+    given: Variables = field(default_factory=dict)
+    """The weights that a new run starts from. It empties this, to free their memory."""
 
     def run(self, first: int, last: int) -> None:
         """Takes the run from `first` completed steps to `last`."""
@@ -54,6 +60,8 @@ class Trainer:
             closing(MetricsWriter(self.workdir, first)) as metrics,
             progress_bar() as bar,
         ):
+            if not first and isinstance(self.recipe.model, Pretrained):
+                log.info("Step 0%s", _in_words(self._score(state, metrics, 0)))
             task = bar.add_task("Training", completed=first, total=last)
             began, mark, seconds, dev_text = time.perf_counter(), time.perf_counter(), 0.0, ""
             for step, (batch, audio_seconds) in enumerate(self._batches(first, last), first + 1):
@@ -72,10 +80,9 @@ class Trainer:
                         "Try a lower AdamW.learning_rate."
                     )
                 if evaluating:
-                    score = self._score(state)
-                    metrics.write(step, {"dev_wer": score.wer, "dev_cer": score.cer})
+                    score = self._score(state, metrics, step)
                     checkpoints.save(step, score.error, state._asdict())
-                    dev_text = f", dev {score.metric.upper()} {score.error:.1f}%"
+                    dev_text = _in_words(score)
                 status = f"loss {values['loss']:.3f}{dev_text}"
                 bar.update(task, completed=step, description=status)
                 if evaluating or (
@@ -94,8 +101,9 @@ class Trainer:
         whole, by_rows = NamedSharding(self.mesh, PartitionSpec()), NamedSharding(self.mesh, ROWS)
         create = functools.partial(initial_state, self.recipe, model)
         like = jax.eval_shape(create, self.recipe.seed)
-        size = sum(x.size for x in jax.tree.leaves(like.variables["params"]))
-        log.info("The model has %.2f M parameters. Compiling.", size / 1e6)
+        params = like.variables["params"]
+        sizes = (optax.tree.size(tree) / 1e6 for tree in (params, trainable(self.recipe, params)))
+        log.info("The model has %.2f M parameters, and %.2f M are trained. Compiling.", *sizes)
         step = jax.jit(
             functools.partial(train_step, self.recipe, model),
             in_shardings=(whole, by_rows, whole),
@@ -114,8 +122,9 @@ class Trainer:
             if first:
                 state = TrainState(**restore(self.workdir, first, like._asdict(), whole))
             else:
-                state = jax.jit(create, out_shardings=whole)(self.recipe.seed)
-                if model.normalization == "global":
+                state = jax.jit(create, out_shardings=whole)(self.recipe.seed, self.given)
+                self.given.clear()
+                if model.normalization == "global" and isinstance(self.recipe.model, SpeechModel):
                     statistics = feature_statistics(model.front_end, self.pipeline)
                     state.variables["statistics"]["normalize"] = jax.device_put(statistics, whole)
             programs = {shape: future.result() for shape, future in pending.items()}
@@ -136,6 +145,16 @@ class Trainer:
         if reported:
             log.warning("%d clips could not be read, and were passed over.", len(reported))
 
-    def _score(self, state: TrainState) -> Score:
-        recognizer = Recognizer(Bundle(self.spec, self.tokenizer, state.variables))
-        return evaluate(recognizer, self.dev, normalizer=self.recipe.monitoring.normalizer).score
+    def _score(self, state: TrainState, metrics: MetricsWriter, step: int) -> Score:
+        """That of the model's own greedy text, with nothing to cover for it."""
+        recognizer = Recognizer(Bundle(self.spec, self.tokenizer, merge_updates(state.variables)))
+        normalizer = self.recipe.monitoring.normalizer
+        score = evaluate(
+            recognizer, self.dev, normalizer=normalizer, speech_detection=False, fallback=False
+        ).score
+        metrics.write(step, {"dev_wer": score.wer, "dev_cer": score.cer})
+        return score
+
+
+def _in_words(score: Score) -> str:
+    return f", dev {score.metric.upper()} {score.error:.1f}%"

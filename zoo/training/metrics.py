@@ -15,9 +15,13 @@ class MetricsWriter:
         path = workdir / "metrics.jsonl"
         lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
         whole = (line for line in lines if line.endswith("\n"))
-        write_text(path, "".join(line for line in whole if json.loads(line)["step"] <= step))
+        write_text(
+            path, "".join(line for line in whole if step and json.loads(line)["step"] <= step)
+        )
         self._file = path.open("a", encoding="utf-8", buffering=1)
-        self._board = tensorboardX.SummaryWriter(str(workdir / "tensorboard"), purge_step=step + 1)
+        self._board = tensorboardX.SummaryWriter(
+            str(workdir / "tensorboard"), purge_step=step and step + 1
+        )
 
     def write(self, step: int, values: dict[str, float]) -> None:
         finite = {name: value for name, value in values.items() if math.isfinite(value)}

@@ -1,11 +1,11 @@
 """What a config builds: everything that decides a run."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
-from zoo.components import Count, Range, Size, component
+from zoo.components import Count, Fraction, Range, Size, component
 from zoo.data.plan import Batching
-from zoo.models import Objective, SpeechModel, Supervised
+from zoo.models import LoRA, Objective, SpeechModel, Supervised
 from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
 from zoo.training.optimizer import AdamW
 
@@ -26,14 +26,32 @@ class Monitoring:
 
 @component
 @dataclass(frozen=True)
+class Pretrained:
+    """Stands for the architecture, features and weights of an existing model."""
+
+    model: str = ""
+    """Anything that `zoo.load` takes. `--init` sets it."""
+    head: Literal["keep", "new"] = "keep"
+    """Keeps its head and tokenizer, or puts a CTC head over the recipe's units in their place."""
+    dropout: Fraction | None = None
+    """Replaces its own."""
+
+
+@component
+@dataclass(frozen=True)
 class Recipe:
-    model: SpeechModel
+    model: SpeechModel | Pretrained
     steps: Size
     """The length of the schedule, and where a run stops unless told otherwise."""
     objective: Objective = Supervised()
-    labels: LabelTransform = LabelTransform()
+    labels: LabelTransform | None = LabelTransform()
+    """None takes one that fits a pretrained model and the data."""
     units: Units = Characters()
     batching: Batching = Batching()
     optimizer: AdamW = AdamW()
     monitoring: Monitoring = Monitoring()
     seed: Annotated[int, Range("from 0 to 2**31 - 1", lambda seed: 0 <= seed < 2**31)] = 0
+    frozen: tuple[str, ...] = ()
+    """Parts that keep their weights, such as "encoder" or "decoder/embedding"."""
+    lora: LoRA | None = None
+    """Trains low-rank updates, and a new head, in place of the weights."""

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from zoo.audio.features import FrontEnd
 from zoo.data.pipeline import Pipeline
-from zoo.nn.normalization import moments
+from zoo.padding import moments
 
 MOST_BATCHES = 32
 

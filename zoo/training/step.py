@@ -11,6 +11,7 @@ from jaxtyping import Int
 from zoo.data.batch import Batch
 from zoo.models import Outcome, SpeechModel, Variables
 from zoo.training.recipe import Recipe
+from zoo.training.trainable import trainable, with_trained
 
 
 class TrainState(NamedTuple):
@@ -19,9 +20,15 @@ class TrainState(NamedTuple):
     counters: dict[str, Int[Array, ""]]
 
 
-def initial_state(recipe: Recipe, model: SpeechModel, seed: Int[Array, ""]) -> TrainState:
+def initial_state(
+    recipe: Recipe, model: SpeechModel, seed: Int[Array, ""], given: Variables | None = None
+) -> TrainState:
+    """The parts in `given` take the place of random ones."""
     variables = model.initialize(jax.random.key(seed))
-    optimizer = recipe.optimizer.build(recipe.steps).init(variables["params"])
+    variables = {name: parts | (given or {}).get(name, {}) for name, parts in variables.items()}
+    if recipe.lora is not None:
+        variables = recipe.lora.add(variables, jax.random.fold_in(jax.random.key(seed), 2**31))
+    optimizer = recipe.optimizer.build(recipe.steps).init(trainable(recipe, variables["params"]))
     names = ("skipped_steps", "skipped_in_a_row", *recipe.objective.counters)
     return TrainState(variables, optimizer, {name: jnp.int32(0) for name in names})
 
@@ -32,16 +39,19 @@ def train_step(
     """Takes the step that follows `step` completed ones. One that is not finite changes nothing."""
     key = jax.random.fold_in(jax.random.key(recipe.seed), step)
 
+    def variables_with(trained: Any) -> Variables:
+        return state.variables | {"params": with_trained(state.variables["params"], trained)}
+
     def mean_loss(params: Any) -> tuple[Array, Outcome]:
-        outcome = recipe.objective(model, state.variables | {"params": params}, batch, key, step)
+        outcome = recipe.objective(model, variables_with(params), batch, key, step)
         means = [total / jnp.maximum(count, 1) for total, count in outcome.losses.values()]
         return jnp.stack(means).sum(), outcome
 
-    params = state.variables["params"]
+    params = trainable(recipe, state.variables["params"])
     (loss, outcome), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
     transform = recipe.optimizer.build(recipe.steps)
     updates, optimizer = transform.update(gradients, state.optimizer, params)
-    variables = state.variables | outcome.state | {"params": optax.apply_updates(params, updates)}
+    variables = variables_with(optax.apply_updates(params, updates)) | outcome.state
 
     norm = optax.tree.norm(gradients)
     finite = jnp.isfinite(loss) & jnp.isfinite(norm)

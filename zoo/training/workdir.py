@@ -12,23 +12,23 @@ import filelock
 
 from zoo.components import differences, from_json, to_json
 from zoo.errors import ZooError, some
-from zoo.files import read_versioned, write_json, write_text
-from zoo.storage.bundle import SPEC_FILE
+from zoo.files import PathLike, read_versioned, write_json, write_text
+from zoo.storage.bundle import SOURCE, SPEC_FILE
 from zoo.storage.checkpoints import saved_steps
 from zoo.text import find_tokenizer
 from zoo.training.config import write_config
-from zoo.training.recipe import Recipe
+from zoo.training.recipe import Pretrained, Recipe
 
 FORMAT_VERSION = 1
 RUN_FILE, CONFIG_FILE, INDEX = "run.json", "resolved.gin", "index"
-WRITTEN = (SPEC_FILE, CONFIG_FILE, INDEX, "checkpoints", "metrics.jsonl", "tensorboard")
+WRITTEN = (SPEC_FILE, SOURCE, CONFIG_FILE, INDEX, "checkpoints", "metrics.jsonl", "tensorboard")
 
 
 @contextmanager
 def claim(
-    workdir: Path, recipe: Recipe, data: Sequence[Path], seed: int | None
+    workdir: Path, recipe: Recipe, data: Sequence[Path], seed: int | None, init: PathLike | None
 ) -> Iterator[tuple[Recipe, list[Path]]]:
-    """Locks the workdir and records the run. Recalls the data and the seed if not given."""
+    """Locks the workdir and records the run. Recalls the data, seed and init if not given."""
     if not (workdir / RUN_FILE).exists():
         _manifests(data)  # Checks the data before anything is made.
         if taken := [name for name in WRITTEN if (workdir / name).exists()]:
@@ -39,11 +39,11 @@ def claim(
     except filelock.Timeout:
         raise ZooError(f"Another trainer is running in {workdir}.") from None
     with lock:
-        yield _record(workdir, recipe, [folder.resolve() for folder in data], seed)
+        yield _record(workdir, recipe, [folder.resolve() for folder in data], seed, init)
 
 
 def _record(
-    workdir: Path, recipe: Recipe, data: list[Path], seed: int | None
+    workdir: Path, recipe: Recipe, data: list[Path], seed: int | None, init: PathLike | None
 ) -> tuple[Recipe, list[Path]]:
     earlier: dict[str, Any] = {}
     if (workdir / RUN_FILE).exists():
@@ -52,6 +52,16 @@ def _record(
     data = data or [Path(folder) for folder in earlier["data"]]
     if seed is None:
         seed = earlier["recipe"]["seed"] if resuming else recipe.seed
+    if isinstance(recipe.model, Pretrained):
+        recalled = earlier["recipe"]["model"].get("model") if earlier else None
+        base = (
+            _located(str(init))
+            if init
+            else (resuming and recalled) or _located(recipe.model.model) or recalled
+        )
+        if not base:
+            raise ZooError("This config fine-tunes a model. Name one with --init.")
+        recipe = dataclasses.replace(recipe, model=dataclasses.replace(recipe.model, model=base))
     recipe = from_json(to_json(dataclasses.replace(recipe, seed=seed)))
     run = {
         "format_version": FORMAT_VERSION,
@@ -64,11 +74,22 @@ def _record(
         _refuse_changes(workdir, earlier, run, recipe)
     elif earlier.get("built_tokenizer") and (tokenizer := find_tokenizer(workdir)):
         (workdir / tokenizer.filename).unlink()  # Nothing was learnt with it, so start afresh.
+    if not resuming:
+        shutil.rmtree(workdir / SOURCE, ignore_errors=True)
     if not resuming or earlier["data"] != run["data"]:
         shutil.rmtree(workdir / INDEX, ignore_errors=True)
     write_json(workdir / RUN_FILE, run)
     write_text(workdir / CONFIG_FILE, write_config(recipe))
     return recipe, data
+
+
+def _located(model: str) -> str:
+    """A local model by its full path, so that a run resumes from any directory."""
+    folder, at, step = (
+        model.rpartition("@") if "@" in model and not Path(model).exists() else (model, "", "")
+    )
+    path = Path(folder).expanduser()
+    return f"{path.resolve()}{at}{step}" if folder and path.is_dir() else model
 
 
 def _refuse_changes(

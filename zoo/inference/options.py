@@ -1,0 +1,92 @@
+"""What a caller may ask for, checked against what a model can do."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from numbers import Integral
+from typing import get_args
+
+from zoo.errors import ZooError, unknown
+from zoo.storage.bundle import ModelSpec
+from zoo.text import language_code
+from zoo.text.labels import Script
+
+TASKS = ("transcribe", "translate")
+MOST_BEAMS, MOST_PROMPT_CHARACTERS = 64, 100_000
+
+
+@dataclass(frozen=True)
+class Options:
+    language: str | None = None
+    """A code such as "de". A model that knows several detects it if this is None."""
+    task: str = "transcribe"
+    """Or "translate", into English."""
+    prompt: str | None = None
+    """Text that Whisper takes to have come before each piece: names, terms, a style."""
+    word_timestamps: bool = False
+    beam_size: int = 1
+    speech_detection: bool = True
+    """Gives no text for pieces that hold no speech."""
+    fallback: bool = True
+    """Has Whisper try again, by sampling, where its text loops or is improbable."""
+    seed: int = 0
+    """Of that sampling."""
+    script: Script | None = None
+    """Of Whisper's Chinese: "simplified", "traditional", or "keep" for the model's own mix."""
+
+    def fitted_to(self, spec: ModelSpec) -> "Options":
+        """These options with the model's defaults filled in. Refuses what it cannot follow."""
+        self._check_values()
+        if self.task == "translate" and not takes_language(spec):
+            raise ZooError("This model cannot translate. Multilingual Whisper models can.")
+        asked = {
+            "follow a prompt": self.prompt,
+            "search with a beam": self.beam_size > 1,
+            "choose a script": self.script,
+        }
+        if spec.whisper is None and (refused := next(filter(asked.get, asked), None)):
+            raise ZooError(f"This model cannot {refused}. Whisper models can.")
+        return dataclasses.replace(self, language=self._code(spec), script=self._script(spec))
+
+    def _check_values(self) -> None:
+        if self.task not in TASKS:
+            raise unknown("task", self.task, TASKS)
+        if self.script not in (None, *get_args(Script)):
+            raise unknown("script", str(self.script), get_args(Script))
+        if not (isinstance(self.beam_size, Integral) and 1 <= self.beam_size <= MOST_BEAMS):
+            raise ZooError(f"The beam size must be from 1 to {MOST_BEAMS}, not {self.beam_size!r}.")
+        if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**31):
+            raise ZooError(f"The seed must be from 0 to 2**31 - 1, not {self.seed!r}.")
+        if (
+            not isinstance(self.prompt, str | None)
+            or len(self.prompt or "") > MOST_PROMPT_CHARACTERS
+        ):
+            raise ZooError(f"A prompt is text of at most {MOST_PROMPT_CHARACTERS} characters.")
+
+    def _code(self, spec: ModelSpec) -> str | None:
+        if self.language is None:
+            return spec.languages[0] if len(spec.languages) == 1 else None
+        code, known = language_code(self.language), " ".join(sorted(spec.languages))
+        if code in spec.languages or not spec.languages:
+            return code
+        if takes_language(spec):
+            raise ZooError(f"This model has no language {self.language!r}. Its codes are {known}.")
+        raise ZooError(
+            f"This model knows {known}, and cannot be told to expect {self.language!r}. "
+            "Multilingual Whisper models can."
+        )
+
+    def _script(self, spec: ModelSpec) -> Script:
+        if self.script or spec.whisper is None:
+            return self.script or "keep"
+        tags = set(re.split("[-_]", (self.language or "").lower())[1:])
+        if tags & {"hans", "cn", "sg"}:
+            return "simplified"
+        if tags & {"hant", "tw", "hk", "mo"}:
+            return "traditional"
+        return "simplified" if spec.labels.script == "keep" else spec.labels.script
+
+
+def takes_language(spec: ModelSpec) -> bool:
+    """Whether a model can be told which of its languages to expect."""
+    return spec.whisper is not None and bool(spec.whisper.languages)

@@ -1,0 +1,83 @@
+"""Tells speech from silence, noise and music, by the model's own signals and a small detector.
+
+Text is dropped only if both speak against it. So the detector runs on doubtful pieces alone, and
+speech that the model is sure of is never lost to it.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import soxr
+from flax import traverse_util
+from jax import Array
+from jaxtyping import Float, Int
+from safetensors.numpy import load_file
+
+from zoo.audio.reading import Waveform
+from zoo.components import from_json
+from zoo.files import read_json
+from zoo.inference.engines import Recognized
+from zoo.padding import zero_padding
+
+FOLDER = Path(__file__).with_name("detector")
+RATE, WINDOW_SECONDS, WINDOWS_AT_ONCE = 8000, 2.0, 8
+SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.6, 0.3
+LEAST_SPEECH = 0.5
+
+
+def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool:
+    """Whether a model has written text for a piece that holds no speech."""
+    if not result.tokens or _is_sure(result):
+        return False
+    return speech_probability(samples, sample_rate) < LEAST_SPEECH
+
+
+def _is_sure(result: Recognized) -> bool:
+    """Models are confident of the few stock words that they invent, and of their loops."""
+    return (
+        len(result.tokens) >= SURE_TOKENS
+        and not result.looping
+        and np.exp(result.scores.mean()) >= SURE_CONFIDENCE
+        and (result.no_speech_probability or 0) <= SURE_NO_SPEECH
+    )
+
+
+def speech_probability(samples: Waveform, sample_rate: int) -> float:
+    """The detector's highest, over half-overlapping windows."""
+    samples, size = soxr.resample(samples, sample_rate, RATE), round(WINDOW_SECONDS * RATE)
+    spare = max(len(samples) - size, 0)
+    starts = np.linspace(0, spare, -(-2 * spare // size) + 1).astype(int)
+    highest = 0.0
+    for first in range(0, len(starts), WINDOWS_AT_ONCE):
+        windows = np.zeros((WINDOWS_AT_ONCE, size), np.float32)
+        lengths = np.zeros(WINDOWS_AT_ONCE, np.int32)
+        for row, start in enumerate(starts[first : first + WINDOWS_AT_ONCE]):
+            window = samples[start : start + size]
+            if np.ptp(window) > 0:
+                windows[row, : len(window)] = window * 0.5 / np.abs(window).max()
+                lengths[row] = len(window)
+        highest = max(highest, float(np.max(np.asarray(_detector()(windows, lengths)))))
+    return highest
+
+
+@functools.cache
+def _detector() -> Callable[[np.ndarray, np.ndarray], Float[Array, " B"]]:
+    """A CTC model with one token, which it writes for speech."""
+    model = from_json(read_json(FOLDER / "model.json")).clone(dtype="float32")
+    stored = load_file(FOLDER / "weights.safetensors")
+    weights = traverse_util.unflatten_dict(
+        {k: x.astype(np.float32) for k, x in stored.items()}, "/"
+    )
+
+    @jax.jit
+    def detect(weights: Any, samples: Float[Array, "B N"], lengths: Int[Array, " B"]) -> Array:
+        outputs = model.apply(weights, samples, lengths)
+        blanks = jax.nn.log_softmax(outputs["ctc"])[..., model.ctc.blank]
+        return 1 - jnp.exp(zero_padding(blanks, outputs["lengths"]).sum(1))
+
+    return functools.partial(detect, jax.device_put(weights))
