@@ -1,5 +1,6 @@
 """Contenders that read the files, decode greedily in English, and return the texts."""
 
+import logging
 import subprocess
 import sys
 from typing import Any
@@ -13,6 +14,8 @@ PIECE = 30 * RATE
 def zoo_python(task: Task) -> Run:
     import zoo
 
+    if task["random_weights"]:  # They write loops, each with a warning.
+        logging.getLogger("zoo").setLevel(logging.ERROR)
     recognizer, paths = zoo.load(task["model"]), list(task["audio"])
     guards = dict.fromkeys(["speech_detection", "fallback"], not task["random_weights"])
     return lambda: [x.text for x in recognizer.transcribe(paths, language="en", **guards)]

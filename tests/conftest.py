@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.helpers import TINY, digit_rows, write_jsonl
+from tests.helpers import TINY, digit_rows, downloaded, write_jsonl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -52,15 +52,7 @@ def tiny_run(tmp_path_factory, few_digits):
 
 @pytest.fixture(scope="session")
 def whisper_folder():
-    from zoo.errors import ZooError
-    from zoo.pretrained.hub import download
-
-    try:
-        return download("openai/whisper-tiny")
-    except ZooError as error:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip(str(error))
+    return downloaded("openai/whisper-tiny")
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 ROOT = Path(__file__).parents[1]
 HELLO = ROOT / "examples" / "hello.flac"
@@ -36,6 +37,18 @@ def tiny_model(encoder=None, subsampling=None, front_end=None, **settings):
         nn.CtcHead(5),
         **settings,
     )
+
+
+def downloaded(name):
+    from zoo.errors import ZooError
+    from zoo.pretrained.hub import download
+
+    try:
+        return download(name)
+    except ZooError as error:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip(str(error))
 
 
 def read_jsonl(path):

@@ -64,6 +64,7 @@ def test_an_unreadable_clip_counts_against_an_evaluation(cli, tiny_run, tmp_path
         (["transcribe", "lost.wav"], "lost.wav"),
         (["transcribe", HELLO, "--model", "./no/such/folder"], "no/such/folder"),
         (["transcribe", HELLO, "--model", DIGITS], "not a model"),
+        (["transcribe", HELLO, HELLO, "--format", "srt"], "--output-dir"),
         (["train", "quikstart", "--workdir", "run"], "quickstart"),
         (["train", "quickstart", "--workdir", "run"], "--data"),
         (["train", "quickstart", "--workdir", "run", "--data", "lost"], "train.jsonl"),

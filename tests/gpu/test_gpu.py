@@ -1,14 +1,13 @@
 """Runs on an NVIDIA GPU, with no download: `ZOO_EXTRAS=cuda scripts/test -m gpu`."""
 
-import json
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import DIGITS, noise, relative_error, tiny_model
+from tests.helpers import DIGITS, HELLO, noise, read_jsonl, relative_error, tiny_model
+from tests.pretrained.small import write_checkpoint
 from zoo import nn
 
 pytestmark = [
@@ -19,7 +18,7 @@ pytestmark = [
 
 @pytest.mark.parametrize(
     ("queries", "keys", "causal", "biased"),
-    [(96, 96, False, True), (97, 97, False, False), (64, 64, True, False), (7, 150, False, False)],
+    [(96, 96, False, True), (97, 97, False, True), (63, 63, True, False), (7, 150, False, False)],
 )
 def test_cudnn_is_chosen_and_matches_float32_with_gradients(queries, keys, causal, biased):
     inputs = [noise((3, 4, size, 64), seed) for seed, size in enumerate((queries, keys, keys))]
@@ -56,5 +55,18 @@ def test_the_quick_start_learns_and_resumes_in_bfloat16(tmp_path):
     recognizer = zoo.load(tmp_path)
     assert recognizer.model.compute_dtype == jnp.bfloat16
     assert zoo.evaluation.evaluate(recognizer, DIGITS / "test.jsonl").score.wer < 10
-    lines = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
-    assert not any(line.get("skipped_steps") for line in lines)
+    assert not any(line.get("skipped_steps") for line in read_jsonl(tmp_path / "metrics.jsonl"))
+
+
+@pytest.mark.parametrize("kind", ["Wav2Vec2ForCTC", "ParakeetForTDT"])
+def test_a_checkpoint_runs_and_is_fine_tuned_in_bfloat16(kind, few_digits, tmp_path):
+    base = write_checkpoint(tmp_path / "base", kind)
+    recognizer, exact = zoo.load(base), zoo.load(base, dtype="float32")
+    assert relative_error(recognizer.encode(HELLO), exact.encode(HELLO)) < 0.05
+    assert recognizer.transcribe(HELLO).duration > 3
+    bindings = ["Batching.buckets = 1", "AdamW.learning_rate = 1e-2", "Recipe.lora = @LoRA()"]
+    zoo.train(
+        "finetune/new_head", tmp_path / "run", few_digits, init=base, steps=40, bindings=bindings
+    )
+    losses = [x["loss"] for x in read_jsonl(tmp_path / "run" / "metrics.jsonl") if "loss" in x]
+    assert losses[-1] < 0.8 * losses[0]

@@ -39,7 +39,7 @@ def ctc(model, processor, inputs, with_logits, options):
 
 
 def transducer(model, processor, inputs, with_logits, options):
-    sequence = model.generate(**inputs).sequences
+    sequence = model.generate(**inputs, max_new_tokens=10_000).sequences
     text = processor.tokenizer.decode(sequence[0], skip_special_tokens=True, group_tokens=False)
     if not with_logits:
         return text, {}
@@ -64,6 +64,9 @@ def write_random_weights(folder, config):
             tensor += (
                 torch.rand_like(tensor) if "running_var" in name else 0.3 * torch.randn_like(tensor)
             )
+    if hasattr(network, "joint"):  # Lets the predictor count, and the blank win at times.
+        network.decoder.decoder_projector.weight *= 4
+        network.joint.head.bias[config.blank_token_id] += 0.3
     safetensors.torch.save_file(network.state_dict(), f"{folder}/model.safetensors")
 
 

@@ -62,6 +62,7 @@ def agreement(recognizer, expected, clips, **options):
 def test_a_small_random_checkpoint(kind, reference, clips, tmp_path):
     expected = reference(write_settings(tmp_path, kind), clips, randomize=True)
     assert agreement(zoo.load(tmp_path, dtype="float32"), expected, clips) == 1
+    assert "states0" in expected or all(json.loads(str(expected["texts"])))
 
 
 def test_whisper_tiny_on_librispeech(whisper, whisper_folder, reference, speech_data):

@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import zoo
-from tests.helpers import DIGITS, HELLO
+from tests.helpers import DIGITS, HELLO, noise
 from zoo import ZooError
 from zoo.audio import read_audio
 from zoo.pretrained.checkpoint import Checkpoint
@@ -75,6 +75,16 @@ def test_each_file_gets_its_own_language_even_after_silence(whisper, speech_data
     assert [x.language for x in whisper.transcribe(clips, sample_rate=16_000)] == codes
     english = whisper.transcribe(clips[0], sample_rate=16_000, language="de-DE", task="translate")
     assert english.language == "de" and "the" in basic(english.text).split()
+
+
+def test_noise_gives_no_text_and_sampled_text_follows_the_seed(whisper):
+    def text(**options):
+        return whisper.transcribe(
+            0.1 * noise(48_000), sample_rate=16_000, language="en", **options
+        ).text
+
+    assert text() == ""
+    assert text(speech_detection=False, seed=1) == text(speech_detection=False, seed=1) != ""
 
 
 def test_a_language_that_the_checkpoint_lacks_is_an_error(whisper):

@@ -5,12 +5,14 @@ from zoo import ZooError, nn
 from zoo.components import from_json, to_json
 from zoo.training import read_config, shipped_configs
 from zoo.training.config import write_config
+from zoo.training.recipe import Pretrained
 
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_a_shipped_config_builds_and_survives_json_and_gin(name, tmp_path):
     recipe = read_config(name)
-    assert recipe.objective.prepare(recipe.model, 10).shapes()["params"]["ctc"]
+    if not isinstance(recipe.model, Pretrained):
+        assert recipe.objective.prepare(recipe.model, 10).shapes()["params"]["ctc"]
     (tmp_path / "resolved.gin").write_text(write_config(recipe))
     assert from_json(to_json(recipe)) == recipe == read_config(tmp_path / "resolved.gin")
 

@@ -1,9 +1,9 @@
-"""Finds the pauses in a recording, and cuts a long one there into pieces that a model can take."""
+"""Cuts a long recording into pieces that a model can take, where it is quietest."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from zoo.audio.reading import Waveform
 
@@ -34,21 +34,14 @@ def cut_at_pauses(blocks: Iterable[Waveform], longest: int, sample_rate: int) ->
     yield samples
 
 
-def sounding_frames(samples: Waveform, sample_rate: int) -> Bool[np.ndarray, " T"]:
-    """Which frames stand out from the background. Doubtful ones count as sound."""
-    levels = _levels(samples, sample_rate)
-    background, peak = np.percentile(levels, [5, 99]) if len(levels) else (0, 0)
-    return levels >= np.clip(2 * background, peak / 300, peak / 10)
-
-
-def _levels(samples: Waveform, sample_rate: int) -> Float[np.ndarray, " T"]:
+def frame_levels(samples: Waveform, sample_rate: int) -> Float[np.ndarray, " T"]:
     frame = round(FRAME_SECONDS * sample_rate)
     return samples[: len(samples) // frame * frame].reshape(-1, frame).std(axis=1)
 
 
 def _quietest(samples: Waveform, first: int, last: int, sample_rate: int) -> int:
     frame = round(FRAME_SECONDS * sample_rate)
-    levels = _levels(samples[first:last], sample_rate)
+    levels = frame_levels(samples[first:last], sample_rate)
     # A peaked window puts the cut in the middle of a pause that is shorter than the window.
     window = np.hanning(min(PAUSE_FRAMES, len(levels)))
     loudness = np.convolve(levels, window, "valid")

@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 from zoo.audio.features import RawWaveform
 from zoo.inference.engines import Recognized, compiled
 from zoo.inference.options import Options
+from zoo.inference.speech_detection import is_invented
 from zoo.models import SpeechModel, Variables
 from zoo.runtime import on_cpu, round_up
 from zoo.search import Hypotheses, ctc_greedy_search, transducer_greedy_search
@@ -58,7 +59,7 @@ class FrameEngine:
     ) -> list[Recognized]:
         search = compiled(_search, self.mesh, self.spec.model)
         found = jax.device_get(search(variables, samples, lengths))
-        return [
+        results = [
             Recognized(
                 found.tokens[row, :count].tolist(),
                 found.frames[row, :count],
@@ -67,6 +68,12 @@ class FrameEngine:
             )
             for row, (option, count) in enumerate(zip(options, found.lengths, strict=False))
         ]
+        if options[0].speech_detection:
+            rate = self.spec.model.front_end.sample_rate
+            for row, result in enumerate(results):
+                if is_invented(result, samples[row, : lengths[row]], rate):
+                    results[row] = result.silenced()
+        return results
 
 
 def _search(

@@ -26,15 +26,19 @@ from zoo.padding import zero_padding
 
 FOLDER = Path(__file__).with_name("detector")
 RATE, WINDOW_SECONDS, WINDOWS_AT_ONCE = 8000, 2.0, 8
-SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.6, 0.3
-LEAST_SPEECH = 0.5
+SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.8, 0.3
+LEAST_SPEECH, LEAST_IN_A_SCRAP = 0.6, 0.15
+"""Under a second, a word gives the detector little to go by, and noise few chances to fool it."""
+_HISS = np.random.RandomState(0).normal(0, 1e-3, round(WINDOW_SECONDS * RATE))
+"""Keeps digital silence from swamping a window's statistics."""
 
 
 def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool:
     """Whether a model has written text for a piece that holds no speech."""
     if not result.tokens or _is_sure(result):
         return False
-    return speech_probability(samples, sample_rate) < LEAST_SPEECH
+    least = LEAST_SPEECH if len(samples) >= sample_rate else LEAST_IN_A_SCRAP
+    return speech_probability(samples, sample_rate) < least
 
 
 def _is_sure(result: Recognized) -> bool:
@@ -59,7 +63,9 @@ def speech_probability(samples: Waveform, sample_rate: int) -> float:
         for row, start in enumerate(starts[first : first + WINDOWS_AT_ONCE]):
             window = samples[start : start + size]
             if np.ptp(window) > 0:
-                windows[row, : len(window)] = window * 0.5 / np.abs(window).max()
+                windows[row, : len(window)] = (
+                    window * 0.5 / np.abs(window).max() + _HISS[: len(window)]
+                )
                 lengths[row] = len(window)
         highest = max(highest, float(np.max(np.asarray(_detector()(windows, lengths)))))
     return highest

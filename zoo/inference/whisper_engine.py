@@ -16,6 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 from zoo.inference.engines import Recognized, compiled, encode
 from zoo.inference.options import Options
+from zoo.inference.speech_detection import is_invented
 from zoo.models import SpeechModel, Variables, WhisperRules, WhisperTokens
 from zoo.models.attention_times import token_frames
 from zoo.nn import KeysValues, TransformerDecoder
@@ -41,8 +42,12 @@ class Attempt(NamedTuple):
     mean_score: float
 
     @property
-    def is_believable(self) -> bool:
-        return not self.result.looping and self.mean_score >= LEAST_MEAN_SCORE
+    def is_settled(self) -> bool:
+        """Sampling has nothing to add to a believable text, and only invention to an empty one."""
+        return not self.result.tokens or self.rank() >= (True, LEAST_MEAN_SCORE)
+
+    def rank(self) -> tuple[bool, float]:
+        return not self.result.looping, self.mean_score
 
 
 @dataclass(frozen=True)
@@ -70,28 +75,21 @@ class WhisperEngine:
         lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        heard = compiled(_listen, self.mesh, self.spec.model, self.tokens)(
-            variables, samples, lengths
-        )
+        listen, shared = compiled(_listen, self.mesh, self.spec.model, self.tokens), options[0]
+        heard, rate = listen(variables, samples, lengths), self.spec.model.front_end.sample_rate
         opinions = zip(options, *jax.device_get((heard.languages, heard.no_speech)), strict=False)
-        results = [self._before_search(*opinion) for opinion in opinions]
-        pending = list(range(len(options)))
-        attempts: list[list[Attempt]] = [[] for _ in options]
-        for temperature in TEMPERATURES if options[0].fallback else TEMPERATURES[:1]:
-            if pending:
-                asked = {row: results[row] for row in pending}
-                made = self._attempt(
-                    variables, heard.memories, lengths, asked, options[0], temperature
-                )
-                for row, attempt in zip(pending, made, strict=True):
-                    attempts[row].append(attempt)
-                pending = [row for row in pending if not attempts[row][-1].is_believable]
-        return [
-            max(tried, key=lambda x: (not x.result.looping, x.mean_score)).result
-            if tried
-            else result
-            for tried, result in zip(attempts, results, strict=True)
-        ]
+        pending = {row: self._before_search(*opinion) for row, opinion in enumerate(opinions)}
+        best: dict[int, Attempt] = {}
+        for temperature in TEMPERATURES if shared.fallback else TEMPERATURES[:1]:
+            made = self._attempt(variables, heard.memories, lengths, pending, shared, temperature)
+            for row, attempt in made.items():
+                screened = temperature == 0 and shared.speech_detection
+                if screened and is_invented(attempt.result, samples[row, : lengths[row]], rate):
+                    attempt = Attempt(attempt.result.silenced(), 0.0)
+                best[row] = max(best.get(row, attempt), attempt, key=Attempt.rank)
+            if not (pending := {row: x for row, x in pending.items() if not best[row].is_settled}):
+                break
+        return [best[row].result for row in range(len(options))]
 
     def _before_search(
         self, options: Options, languages: Float[np.ndarray, " L"], no_speech: float
@@ -110,7 +108,7 @@ class WhisperEngine:
         asked: dict[int, Recognized],
         options: Options,
         temperature: float,
-    ) -> list[Attempt]:
+    ) -> dict[int, Attempt]:
         """Searches the rows in `asked`. The others idle, so that the batch keeps its shape."""
         chosen = [self.tokens.prefix(str(one.language), options.task) for one in asked.values()]
         prefixes = np.zeros((len(lengths), len(chosen[0])), np.int32)
@@ -136,7 +134,7 @@ class WhisperEngine:
         frames = -(-lengths // self.spec.model.frame_samples)
         align = compiled(_align, self.mesh, self._decoder, min(size, queries.shape[1]))
         spans = np.asarray(align((), queries, memories, found.lengths, frames))
-        attempts = []
+        attempts = {}
         for row, result in asked.items():
             count = found.lengths[row]
             tokens, scores = found.tokens[row, :count].tolist(), found.token_scores[row]
@@ -150,7 +148,7 @@ class WhisperEngine:
                 scores=scores[:count],
                 looping=bool(looping),
             )
-            attempts.append(Attempt(result, float(scores[: count + 1].mean())))
+            attempts[row] = Attempt(result, float(scores[: count + 1].mean()))
         return attempts
 
     def _prompt(self, text: str | None) -> tuple[Int[np.ndarray, " P"], Int[np.ndarray, ""]] | None:

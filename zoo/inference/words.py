@@ -1,12 +1,12 @@
 """From a piece's timed tokens to its text, words and segments."""
 
 import itertools
+import math
 
 import numpy as np
 import regex
-from jaxtyping import Float
 
-from zoo.audio.pauses import FRAME_SECONDS, sounding_frames
+from zoo.audio.boundaries import fit_to_sound
 from zoo.inference.batching import Piece
 from zoo.inference.engines import Recognized
 from zoo.inference.transcript import Passage, Segment, Word
@@ -16,8 +16,6 @@ from zoo.text.labels import in_script
 from zoo.text.scripts import find_words
 
 CHINESE = ("zh", "yue")
-TAIL_SECONDS = 0.2
-"""How long a word may go on sounding after its last token."""
 PAUSE_SECONDS = 0.6
 _SENTENCE_END = regex.compile(r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St))\p{Sentence_Terminal}\p{P}*$")
 
@@ -37,10 +35,11 @@ def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tok
     frames = np.array([(result.frames[a, 0], result.frames[b - 1, 1]) for a, b in spans]).reshape(
         -1, 2
     )
-    times = _fit_to_sound(frames * spec.model.frame_samples / rate - spec.lag, piece.samples, rate)
+    times = fit_to_sound(frames * spec.model.frame_samples / rate - spec.lag, piece.samples, rate)
     times = np.floor(times * 1000 + piece.start * 1000 / rate + 1e-6) / 1000
+    scores = result.scores.tolist()
     words = [
-        Word(word[0], start, end, round(float(np.exp(result.scores[a:b].mean())), 3))
+        Word(word[0], start, end, round(math.exp(sum(scores[a:b]) / (b - a)), 3))
         for word, (start, end), (a, b) in zip(found, times.tolist(), spans, strict=True)
     ]
 
@@ -64,23 +63,3 @@ def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tok
 
 def _is_break(before: Word, after: Word) -> bool:
     return after.start - before.end >= PAUSE_SECONDS or bool(_SENTENCE_END.search(before.word))
-
-
-def _fit_to_sound(
-    times: Float[np.ndarray, "W 2"], samples: Float[np.ndarray, " N"], rate: int
-) -> Float[np.ndarray, "W 2"]:
-    """Lets each word sound on towards the next, and then trims the silence from both its ends.
-
-    CTC marks less than a word, while attention gives each pause to a word beside it.
-    """
-    duration = len(samples) / rate
-    starts = np.clip(times[:, 0], 0, duration)
-    ends = np.clip(
-        times[:, 1] + TAIL_SECONDS, starts, np.append(starts[1:], duration)[: len(starts)]
-    )
-    sounding = np.flatnonzero(sounding_frames(samples, rate)) * FRAME_SECONDS
-    first, end = np.searchsorted(sounding, starts - FRAME_SECONDS), np.searchsorted(sounding, ends)
-    heard = first < end
-    starts[heard] = np.maximum(starts[heard], sounding[first[heard]])
-    ends[heard] = np.clip(sounding[end[heard] - 1] + FRAME_SECONDS, starts[heard], ends[heard])
-    return np.stack([starts, ends], 1)

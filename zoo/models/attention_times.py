@@ -9,7 +9,8 @@ from zoo.losses.lattice import NEVER, Lattice, best_path
 from zoo.nn.layers import precision_of
 from zoo.padding import valid_frames, zero_padding
 
-BEFORE_SPEECH = 0.3
+BEFORE_SPEECH = 0.005
+"""The attention that a frame needs from the first token, to count as part of it."""
 
 
 def token_frames(
@@ -35,17 +36,15 @@ def token_frames(
             precision=precision_of(key),
             preferred_element_type=jnp.float32,
         )
-        weights = zero_padding(
-            jax.nn.softmax(scores * key.shape[-1] ** -0.5, where=heard), counts + 1
-        )
-        # Each frame goes to the token that wants it most, however much all of them look there.
-        return total + weights * jax.lax.rsqrt(
-            jnp.square(weights).sum(1, keepdims=True) + 1e-12
-        ), None
+        return total + jax.nn.softmax(scores * key.shape[-1] ** -0.5, where=heard), None
 
     total, _ = jax.lax.scan(add_head, jnp.zeros((rows, size, keys.shape[2])), jnp.arange(heads))
     # A state before the first token takes what comes before the speech.
-    scores = jnp.pad(total / heads, ((0, 0), (1, 0), (0, 0)), constant_values=BEFORE_SPEECH)
+    scores = jnp.pad(
+        zero_padding(total / heads, counts + 1),
+        ((0, 0), (1, 0), (0, 0)),
+        constant_values=BEFORE_SPEECH,
+    )
     state = jnp.arange(size + 1)
     lattice = Lattice(
         jnp.zeros((2, rows, size + 1)),

@@ -19,7 +19,7 @@ from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Tokenizer
 
 MAX_SECONDS = 40.0
-CTC_LAG, TRANSDUCER_LAG = 0.0, 0.0
+CTC_LAG, TRANSDUCER_LAG = 0.07, 0.015
 _ATTENTION = {
     "query": "q_proj",
     "key": "k_proj",

@@ -15,7 +15,7 @@ from zoo.text import Characters, HuggingFaceTokenizer, LabelTransform, Tokenizer
 
 MAX_SECONDS = 35.0
 """The longest utterances of LibriSpeech, on which the published heads were trained."""
-LAG = 0.0
+LAG = 0.05
 _PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _LAYER = {
     **prefixed("attention", "attention", _PROJECTIONS),

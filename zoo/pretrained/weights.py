@@ -96,9 +96,11 @@ def write_weights(folder: Path, variables: Variables, layout: Layout) -> None:
         if name == f"{layout.weight_normed}.weight":
             lengths, name = (f"{layout.weight_normed}.{part}" for part in WEIGHT_NORM[0])
             tensors[lengths] = _lengths(weight)
+        if path[-1] == "variance":
+            tensors[name.replace("running_var", "num_batches_tracked")] = np.zeros((), np.int64)
         if not re.search(layout.unwritten, name):
             tensors[name] = weight
-    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
+    tensors = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     save_file(tensors, folder / WEIGHTS, {"format": "pt"})
 
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from zoo.data.batch import Batch
@@ -102,7 +101,8 @@ class Trainer:
         create = functools.partial(initial_state, self.recipe, model)
         like = jax.eval_shape(create, self.recipe.seed)
         params = like.variables["params"]
-        sizes = (optax.tree.size(tree) / 1e6 for tree in (params, trainable(self.recipe, params)))
+        trees = params, trainable(self.recipe, params)
+        sizes = (sum(x.size for x in jax.tree.leaves(tree)) / 1e6 for tree in trees)
         log.info("The model has %.2f M parameters, and %.2f M are trained. Compiling.", *sizes)
         step = jax.jit(
             functools.partial(train_step, self.recipe, model),
