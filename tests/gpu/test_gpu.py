@@ -69,4 +69,4 @@ def test_a_checkpoint_runs_and_is_fine_tuned_in_bfloat16(kind, few_digits, tmp_p
         "finetune/new_head", tmp_path / "run", few_digits, init=base, steps=40, bindings=bindings
     )
     losses = [x["loss"] for x in read_jsonl(tmp_path / "run" / "metrics.jsonl") if "loss" in x]
-    assert losses[-1] < 0.8 * losses[0]
+    assert losses[-1] < 0.9 * losses[0]

@@ -12,7 +12,8 @@ from zoo.pretrained.weights import Layout, prefixed
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import HuggingFaceTokenizer, LabelTransform, Tokenizer
 
-LAG = 0.0
+TINY_WIDTH, TINY_LAG, LAG = 384, 0.08, -0.04
+"""On dev-other, the heads of both tiny models look late, and those of larger ones early."""
 _PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _LAYER = {
     **prefixed("attention", "self_attn", _PROJECTIONS),
@@ -56,9 +57,10 @@ def describe(checkpoint: Checkpoint) -> tuple[ModelSpec, Tokenizer]:
     tokenizer = stored_tokenizer(checkpoint)
     model, tokens = translate_config(config), _special_tokens(config, tokenizer)
     seconds = 2 * config["max_source_positions"] * model.front_end.hop / model.front_end.sample_rate
+    lag = TINY_LAG if model.encoder.width == TINY_WIDTH else LAG
     languages = tuple(code for code, _ in tokens.languages) or ("en",)
     return ModelSpec(
-        model, LabelTransform("keep", "keep"), seconds, languages, tokens, LAG
+        model, LabelTransform("keep", "keep"), seconds, languages, tokens, lag
     ), tokenizer
 
 
