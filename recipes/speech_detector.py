@@ -3,7 +3,7 @@
     python -m recipes.speech_detector WORK ESC10 SPEECH_DATA...
 
 ESC10 is the folder of ESC-10 (Piczak, 2015; CC BY 3.0). Its folds 2 to 4 train and fold 5 is dev.
-Fold 1 stays unseen. Each SPEECH_DATA is a folder from `zoo prepare`. The music is synthetic.
+Fold 1 stays unseen. Each SPEECH_DATA is a folder from `zoo prepare`. Music and machines are synthetic.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from flax import traverse_util
 from safetensors.numpy import save_file
 
 import zoo
-from recipes.sounds import RATE, coloured, music, reverberant
+from recipes.sounds import RATE, coloured, machine, music, reverberant
 from zoo.audio import change_speed, read_audio
 from zoo.audio.reading import Waveform
 from zoo.components import to_json
@@ -49,14 +49,16 @@ class Sources(NamedTuple):
             sound = reverberant(sound, random)
         if random.random() < 0.6:
             background = self._other(size)
-            sound += background / (background.std() + 1e-9) * 10 ** (-random.uniform(0, 35) / 20)
+            sound += background / (background.std() + 1e-9) * 10 ** (-random.uniform(3, 35) / 20)
         return coloured(sound, random, tilt=1)
 
     def _other(self, size: int) -> Waveform:
         kind = self.random.random()
-        if kind < 0.6:
-            return self._crop(self.noises, size, 1.5)[:: self.random.choice([1, 1, 1, -1])]
-        if kind < 0.92:
+        if kind < 0.5:
+            return self._crop(self.noises, size, 2)[:: self.random.choice([1, 1, 1, -1])]
+        if kind < 0.7:
+            return machine(size, self.random)
+        if kind < 0.96:
             return music(size, self.random)
         return coloured(self.random.standard_normal(size), self.random, tilt=4)
 

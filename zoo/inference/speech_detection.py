@@ -1,7 +1,6 @@
 """Tells speech from silence, noise and music, by the model's own signals and a small detector.
 
-Text is dropped only if both speak against it. So the detector runs on doubtful pieces alone, and
-speech that the model is sure of is never lost to it.
+The detector runs on doubtful pieces alone, so speech that the model is sure of is never lost to it.
 """
 
 import functools
@@ -18,6 +17,7 @@ from jax import Array
 from jaxtyping import Float, Int
 from safetensors.numpy import load_file
 
+from zoo.audio.pauses import FRAME_SECONDS, frame_levels
 from zoo.audio.reading import Waveform
 from zoo.components import from_json
 from zoo.files import read_json
@@ -27,8 +27,8 @@ from zoo.padding import zero_padding
 FOLDER = Path(__file__).with_name("detector")
 RATE, WINDOW_SECONDS, WINDOWS_AT_ONCE = 8000, 2.0, 8
 SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.8, 0.3
-LEAST_SPEECH, LEAST_IN_A_SCRAP = 0.6, 0.15
-"""Under a second, a word gives the detector little to go by, and noise few chances to fool it."""
+MOST_SWAY, MOST_ODDS = 4, 100
+"""How far a model's confidence moves the odds of speech, and the most that is ever asked for."""
 _HISS = np.random.RandomState(0).normal(0, 1e-3, round(WINDOW_SECONDS * RATE))
 """Keeps digital silence from swamping a window's statistics."""
 
@@ -37,8 +37,14 @@ def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool
     """Whether a model has written text for a piece that holds no speech."""
     if not result.tokens or _is_sure(result):
         return False
-    least = LEAST_SPEECH if len(samples) >= sample_rate else LEAST_IN_A_SCRAP
-    return speech_probability(samples, sample_rate) < least
+    confidence = 0 if result.looping else min(np.exp(result.scores.mean()), 0.99)
+    sway = np.clip(confidence / (1 - confidence), 1 / MOST_SWAY, MOST_SWAY)
+    # The longer a piece sounds, the more chances noise has had to fool the detector.
+    levels = frame_levels(samples, sample_rate)
+    loud = np.count_nonzero(levels > levels.max(initial=0) / 10) * FRAME_SECONDS
+    seconds = max(loud, min(len(samples) / sample_rate, 2 * WINDOW_SECONDS))
+    needed = min(0.12 * seconds**2 / sway, MOST_ODDS)
+    return bool(speech_probability(samples, sample_rate) < needed / (1 + needed))
 
 
 def _is_sure(result: Recognized) -> bool:
