@@ -3,7 +3,8 @@
     python -m recipes.speech_detector WORK ESC10 SPEECH_DATA...
 
 ESC10 is the folder of ESC-10 (Piczak, 2015; CC BY 3.0). Its folds 2 to 4 train and fold 5 is dev.
-Fold 1 stays unseen. Each SPEECH_DATA is a folder from `zoo prepare`. Music and machines are synthetic.
+Fold 1 stays unseen. Each SPEECH_DATA is a folder from `zoo prepare`.
+Music and machines are synthetic.
 """
 
 import argparse

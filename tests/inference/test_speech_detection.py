@@ -9,7 +9,7 @@ from zoo.inference.speech_detection import is_invented
 
 def written(count, confidence, **signals):
     scores = np.full(count, np.log(confidence))
-    return Recognized([1] * count, np.zeros((count, 2), int), scores, None, **signals)
+    return Recognized(list(range(count)), np.zeros((count, 2), int), scores, None, **signals)
 
 
 DOUBTFUL = written(2, 0.3)

@@ -6,7 +6,8 @@ import pytest
 import zoo
 from tests.helpers import noise
 from zoo.inference import whisper_engine
-from zoo.inference.whisper_engine import Attempt, Heard, WhisperEngine
+from zoo.inference.whisper_engine import Attempt, WhisperEngine
+from zoo.inference.whisper_programs import Heard
 from zoo.models import WhisperTokens
 from zoo.pretrained.whisper import translate_config
 from zoo.storage.bundle import Bundle, ModelSpec

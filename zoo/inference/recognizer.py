@@ -169,9 +169,7 @@ class Recognizer:
         for piece, result in zip(pieces, results, strict=True):
             if result.looping:
                 span = np.array([piece.start, piece.start + len(piece.samples)]) / self.sample_rate
-                message = (
-                    "%s, %.1f to %.1f s: the text repeats itself or never ends. It may be wrong."
-                )
+                message = "%s, %.1f to %.1f s: the text repeats itself or never ends."
                 log.warning(message, piece.job.source, *span)
             piece.job.passages[piece.start] = passage_of(piece, result, self._spec, self.tokenizer)
         return sum(len(piece.samples) for piece in pieces)

@@ -50,7 +50,7 @@ def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool
 def _is_sure(result: Recognized) -> bool:
     """Models are confident of the few stock words that they invent, and of their loops."""
     return (
-        len(result.tokens) >= SURE_TOKENS
+        len(set(result.tokens)) >= SURE_TOKENS
         and not result.looping
         and np.exp(result.scores.mean()) >= SURE_CONFIDENCE
         and (result.no_speech_probability or 0) <= SURE_NO_SPEECH

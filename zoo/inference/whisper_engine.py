@@ -5,23 +5,20 @@ import logging
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from zoo.inference.engines import Recognized, compiled, encode
+from zoo.inference import whisper_programs as programs
+from zoo.inference.engines import Recognized, compiled
 from zoo.inference.options import Options
 from zoo.inference.speech_detection import is_invented
-from zoo.models import SpeechModel, Variables, WhisperRules, WhisperTokens
-from zoo.models.attention_times import token_frames
+from zoo.models import Variables, WhisperTokens
 from zoo.nn import KeysValues, TransformerDecoder
 from zoo.runtime import on_cpu
-from zoo.search import DecoderScorer, Hypotheses, Sampling, beam_search
 from zoo.storage.bundle import ModelSpec
 from zoo.text import Tokenizer
 
@@ -29,12 +26,8 @@ log = logging.getLogger(__name__)
 # The fallback's ladder and its two tests are those of Radford et al., 2022, section 4.5.
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 MOST_COMPRESSION, LEAST_MEAN_SCORE = 2.4, -1.0
-
-
-class Heard(NamedTuple):
-    memories: list[KeysValues]
-    languages: Float[Array, "B L"]
-    no_speech: Float[Array, " B"]
+PROMPT_TOKENS, ALIGNED_TOKENS = (32, 96), (64, 160)
+"""The sizes that are compiled, beside the largest."""
 
 
 class Attempt(NamedTuple):
@@ -75,8 +68,9 @@ class WhisperEngine:
         lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        listen, shared = compiled(_listen, self.mesh, self.spec.model, self.tokens), options[0]
-        heard, rate = listen(variables, samples, lengths), self.spec.model.front_end.sample_rate
+        listen = compiled(programs.listen, self.mesh, self.spec.model, self.tokens)
+        heard = listen(variables, samples, lengths)
+        shared, rate = options[0], self.spec.model.front_end.sample_rate
         opinions = zip(options, *jax.device_get((heard.languages, heard.no_speech)), strict=False)
         pending = {row: self._before_search(*opinion) for row, opinion in enumerate(opinions)}
         best: dict[int, Attempt] = {}
@@ -114,53 +108,42 @@ class WhisperEngine:
         prefixes = np.zeros((len(lengths), len(chosen[0])), np.int32)
         prefixes[list(asked)] = chosen
         beam_size = options.beam_size if temperature == 0 else 1
-        search = compiled(_search, self.mesh, self._decoder, self.tokens, beam_size)
-        shared = (
-            variables["params"]["decoder"],
-            self._prompt(options.prompt),
-            np.float32(temperature),
-            np.int32(options.seed),
-        )
-        found, queries = search(
-            shared, memories, prefixes, np.isin(np.arange(len(lengths)), list(asked))
-        )
+        search = compiled(programs.search, self.mesh, self._decoder, self.tokens, beam_size)
+        weights, prompt = variables["params"]["decoder"], self._prompt(options.prompt)
+        shared = programs.Search(weights, prompt, np.float32(temperature), np.int32(options.seed))
+        wanted = np.isin(np.arange(len(lengths)), list(asked))
+        found, queries = search(shared, memories, prefixes, wanted)
         found = jax.device_get(found)
 
-        size = next(
-            n
-            for n in (64, 160, queries.shape[1])
-            if found.lengths.max() < n or n >= queries.shape[1]
-        )
+        size = _bucket(found.lengths.max() + 1, ALIGNED_TOKENS, queries.shape[1])
         frames = -(-lengths // self.spec.model.frame_samples)
-        align = compiled(_align, self.mesh, self._decoder, min(size, queries.shape[1]))
+        align = compiled(programs.align, self.mesh, self._decoder, size)
         spans = np.asarray(align((), queries, memories, found.lengths, frames))
         attempts = {}
         for row, result in asked.items():
-            count = found.lengths[row]
+            count = int(found.lengths[row])
             tokens, scores = found.tokens[row, :count].tolist(), found.token_scores[row]
-            text = self.tokenizer.decode(tokens).encode()
-            looping = count == len(scores) or len(text) > MOST_COMPRESSION * len(
-                zlib.compress(text)
-            )
-            result = result._replace(
-                tokens=tokens,
-                frames=spans[row, :count],
-                scores=scores[:count],
-                looping=bool(looping),
-            )
-            attempts[row] = Attempt(result, float(scores[: count + 1].mean()))
+            looping = count == len(scores) or _repeats(self.tokenizer.decode(tokens))
+            timed = result._replace(tokens=tokens, frames=spans[row, :count], scores=scores[:count])
+            attempts[row] = Attempt(timed._replace(looping=looping), scores[: count + 1].mean())
         return attempts
 
-    def _prompt(self, text: str | None) -> tuple[Int[np.ndarray, " P"], Int[np.ndarray, ""]] | None:
+    def _prompt(self, text: str | None) -> programs.Prompt | None:
         if not (text and text.strip()):
             return None
         room = self._decoder.max_positions // 2
-        tokens = _prompt_tokens(self.tokenizer, text.strip(), self.tokens.end, room - 1)
-        size = min(room, 32 if len(tokens) < 32 else 96 if len(tokens) < 96 else room)
-        padded = np.pad(
-            np.array([self.tokens.previous, *tokens], np.int32), (0, size - len(tokens) - 1)
-        )
-        return padded, np.array(len(tokens) + 1, np.int32)
+        words = _prompt_tokens(self.tokenizer, text.strip(), self.tokens.end, room - 1)
+        tokens = np.array([self.tokens.previous, *words], np.int32)
+        spare = _bucket(len(tokens), PROMPT_TOKENS, room) - len(tokens)
+        return programs.Prompt(np.pad(tokens, (0, spare)), np.int32(len(tokens)))
+
+
+def _bucket(count: int, sizes: Sequence[int], limit: int) -> int:
+    return min([limit, *(size for size in sizes if size >= count)])
+
+
+def _repeats(text: str) -> bool:
+    return len(text.encode()) > MOST_COMPRESSION * len(zlib.compress(text.encode()))
 
 
 @functools.lru_cache(1)  # So that a call warns once.
@@ -169,89 +152,3 @@ def _prompt_tokens(tokenizer: Tokenizer, text: str, end: int, room: int) -> list
     if len(tokens) > room:
         log.warning("The prompt has %d tokens. Whisper reads its last %d.", len(tokens), room)
     return tokens[-room:]
-
-
-def _listen(
-    model: SpeechModel,
-    tokens: WhisperTokens,
-    variables: Variables,
-    samples: Float[Array, "B N"],
-    lengths: Int[Array, " B"],
-) -> Heard:
-    """The encoder, and what the decoder expects after its start token."""
-    assert model.decoder is not None
-    if on_cpu() and len(samples) > 1:
-        states = _encode_row_by_row(model, variables, samples, lengths)
-    else:
-        states, _ = encode(model, variables, samples, lengths)
-    scorer = DecoderScorer.create(
-        model.decoder, {"params": variables["params"]["decoder"]}, states, None
-    )
-    scores, _ = scorer.step(scorer.start(len(states), 1), jnp.full(len(states), tokens.start))
-    languages = scores[:, np.array([token for _, token in tokens.languages], int)]
-    chances = jax.nn.softmax(languages) if tokens.languages else languages
-    return Heard(scorer.context.memories, chances, jnp.exp(scores[:, tokens.no_speech]))
-
-
-def _search(
-    decoder: TransformerDecoder,
-    tokens: WhisperTokens,
-    beam_size: int,
-    shared: Any,
-    memories: list[KeysValues],
-    prefixes: Int[Array, "B P"],
-    wanted: Bool[Array, " B"],
-) -> tuple[Hypotheses, Float[Array, "B U A E"]]:
-    """Each row's best text without its prefix, and the alignment heads' queries for that text."""
-    weights, prompt, temperature, seed = shared
-    (rows, skipped), capacity, before = prefixes.shape, decoder.max_positions - 1, 0
-    if prompt is not None:
-        capacity, before = capacity - len(prompt[0]), prompt[1]
-        prompt = jnp.tile(prompt[0], (rows, 1)), jnp.full(rows, before)
-    scorers = (
-        DecoderScorer.create(decoder, {"params": weights}, memories, None, prompt),
-        WhisperRules(tokens, decoder.vocabulary, prefixes),
-    )
-    sampling = Sampling(
-        temperature, jax.random.fold_in(jax.random.key(seed), jnp.int32(100 * temperature))
-    )
-    first = jnp.where(wanted, tokens.start, tokens.end)
-    found, (state, _) = beam_search(scorers, first, tokens.end, capacity, beam_size, sampling)
-
-    scores, counts = found.token_scores[:, skipped:], jnp.maximum(found.lengths - skipped, 0)
-    text = Hypotheses(found.tokens[:, skipped:], counts, scores.sum(1), scores)
-    queries = jax.lax.dynamic_slice_in_dim(state.queries, before + skipped, capacity - skipped, 1)
-    # A beam is ranked by its score per token, or the shortest text would nearly always win.
-    ranks = jnp.where(jnp.isfinite(found.scores), text.scores / (counts + 1), -jnp.inf)
-    best = ranks.reshape(rows, beam_size).argmax(1) + beam_size * jnp.arange(rows)
-    return jax.tree.map(lambda x: x[best], (text, queries))
-
-
-def _align(
-    decoder: TransformerDecoder,
-    size: int,
-    shared: Any,
-    queries: Float[Array, "B U A E"],
-    memories: list[KeysValues],
-    counts: Int[Array, " B"],
-    frames: Int[Array, " B"],
-) -> Int[Array, "B size 2"]:
-    return token_frames(queries[:, :size], decoder.alignment_keys(memories), counts, frames)
-
-
-def _encode_row_by_row(
-    model: SpeechModel,
-    variables: Variables,
-    samples: Float[Array, "B N"],
-    lengths: Int[Array, " B"],
-) -> Float[Array, "B T D"]:
-    """One window fills a CPU, and its activations stay in the cache. Empty rows cost nothing."""
-
-    @jax.jit
-    def one(row: Array, length: Array) -> Array:
-        return encode(model, variables, row[None], length[None])[0][0]
-
-    def nothing(row: Array, length: Array) -> Array:
-        return jnp.zeros_like(one.eval_shape(row, length))
-
-    return jax.lax.map(lambda row: jax.lax.cond(row[1] > 0, one, nothing, *row), (samples, lengths))

@@ -32,9 +32,7 @@ def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tok
         (writers[min(first, len(writers) - 1)].start, writers[min(end, len(writers)) - 1].stop)
         for first, end in (word.span("spoken") for word in found)
     ]
-    frames = np.array([(result.frames[a, 0], result.frames[b - 1, 1]) for a, b in spans]).reshape(
-        -1, 2
-    )
+    frames = np.reshape([(result.frames[a, 0], result.frames[b - 1, 1]) for a, b in spans], (-1, 2))
     times = fit_to_sound(frames * spec.model.frame_samples / rate - spec.lag, piece.samples, rate)
     times = np.floor(times * 1000 + piece.start * 1000 / rate + 1e-6) / 1000
     scores = result.scores.tolist()

@@ -40,7 +40,7 @@ def letter_tokenizer(
 
 def new_letters(bundle: Bundle) -> list[str] | None:
     """The symbols of a new CTC head, with the blank last. None if the head is the checkpoint's."""
-    if isinstance(bundle.tokenizer, HuggingFaceTokenizer):
+    if bundle.spec.model.ctc is None or bundle.spec.model.ctc.blank_token is not None:
         return None
     if not isinstance(bundle.tokenizer, CharacterTokenizer):
         raise ZooError("A new head has a form in transformers only if its units are Characters.")

@@ -47,9 +47,8 @@ def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: 
     if missing := [str(utterance.audio) for utterance in dev if not utterance.audio.is_file()]:
         raise ZooError(f"The dev set names audio files that do not exist: {some(missing, 3)}.")
     if resuming:
-        start = Start(
-            *read_spec(workdir), {}, read_json(workdir / SPEC_FILE).get("unstated_language")
-        )
+        language = read_json(workdir / SPEC_FILE).get("unstated_language")
+        start = Start(*read_spec(workdir), {}, language)
     elif not sum(bool(x.text) for x in utterances()):  # Reads every line, so a bad one is named.
         raise ZooError(f"There is no text to learn in {folders[0] / 'train.jsonl'}.")
     else:
@@ -60,17 +59,8 @@ def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: 
     if spec.model.window:
         windows = Windows(spec, start.language, [] if spec.whisper else tokenizer.encode(" "))
     index = _index(workdir, recipe, start, windows, utterances, dev)
-    size = windows.size if windows else None
-    groups = index.language_numbers if spec.whisper else None
-    plan = Plan(
-        index.samples,
-        index.tokens,
-        recipe.batching,
-        rate,
-        recipe.seed,
-        size,
-        groups,
-    )
+    packing = windows.size if windows else None, index.language_numbers if spec.whisper else None
+    plan = Plan(index.samples, index.tokens, recipe.batching, rate, recipe.seed, *packing)
     log.info(
         "%d clips, %.2f hours, %d kinds of token. An epoch is %d steps, with %.0f%% padding.",
         *(len(index), index.samples.sum() / rate / 3600, tokenizer.size),

@@ -1,0 +1,121 @@
+"""What Whisper's engine runs on the devices."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from zoo.inference.engines import encode
+from zoo.models import SpeechModel, Variables, WhisperRules, WhisperTokens
+from zoo.models.attention_times import token_frames
+from zoo.nn import KeysValues, TransformerDecoder
+from zoo.runtime import Tensor, on_cpu
+from zoo.search import DecoderScorer, Hypotheses, Sampling, beam_search
+
+
+class Prompt(NamedTuple):
+    tokens: Int[Tensor, " P"]
+    length: Int[Tensor, ""]
+
+
+class Search(NamedTuple):
+    """What all rows of a search share."""
+
+    weights: Any
+    prompt: Prompt | None
+    temperature: Float[Tensor, ""]
+    seed: Int[Tensor, ""]
+
+
+class Heard(NamedTuple):
+    memories: list[KeysValues]
+    languages: Float[Array, "B L"]
+    no_speech: Float[Array, " B"]
+
+
+def listen(
+    model: SpeechModel,
+    tokens: WhisperTokens,
+    variables: Variables,
+    samples: Float[Array, "B N"],
+    lengths: Int[Array, " B"],
+) -> Heard:
+    """The encoder, and what the decoder expects after its start token."""
+    assert model.decoder is not None
+    if on_cpu() and len(samples) > 1:
+        states = _encode_row_by_row(model, variables, samples, lengths)
+    else:
+        states, _ = encode(model, variables, samples, lengths)
+    weights = {"params": variables["params"]["decoder"]}
+    scorer = DecoderScorer.create(model.decoder, weights, states, None)
+    scores, _ = scorer.step(scorer.start(len(states), 1), jnp.full(len(states), tokens.start))
+    languages = scores[:, np.array([token for _, token in tokens.languages], int)]
+    chances = jax.nn.softmax(languages) if tokens.languages else languages
+    return Heard(scorer.context.memories, chances, jnp.exp(scores[:, tokens.no_speech]))
+
+
+def search(
+    decoder: TransformerDecoder,
+    tokens: WhisperTokens,
+    beam_size: int,
+    shared: Search,
+    memories: list[KeysValues],
+    prefixes: Int[Array, "B P"],
+    wanted: Bool[Array, " B"],
+) -> tuple[Hypotheses, Float[Array, "B U A E"]]:
+    """Each row's best text without its prefix, and the alignment heads' queries for that text."""
+    weights, prompt, temperature, seed = shared
+    (rows, skipped), capacity = prefixes.shape, decoder.max_positions - 1
+    prompts, before = None, 0
+    if prompt is not None:
+        capacity, before = capacity - len(prompt.tokens), prompt.length
+        prompts = jnp.tile(prompt.tokens, (rows, 1)), jnp.full(rows, before)
+    scorers = (
+        DecoderScorer.create(decoder, {"params": weights}, memories, None, prompts),
+        WhisperRules(tokens, decoder.vocabulary, prefixes),
+    )
+    key = jax.random.fold_in(jax.random.key(seed), jnp.int32(100 * temperature))
+    sampling = Sampling(temperature, key)
+    first = jnp.where(wanted, tokens.start, tokens.end)
+    found, (state, _) = beam_search(scorers, first, tokens.end, capacity, beam_size, sampling)
+
+    scores, counts = found.token_scores[:, skipped:], jnp.maximum(found.lengths - skipped, 0)
+    text = Hypotheses(found.tokens[:, skipped:], counts, scores.sum(1), scores)
+    queries = jax.lax.dynamic_slice_in_dim(state.queries, before + skipped, capacity - skipped, 1)
+    # A beam is ranked by its score per token, or the shortest text would nearly always win.
+    ranks = jnp.where(jnp.isfinite(found.scores), text.scores / (counts + 1), -jnp.inf)
+    best = ranks.reshape(rows, beam_size).argmax(1) + beam_size * jnp.arange(rows)
+    return jax.tree.map(lambda x: x[best], (text, queries))
+
+
+def align(
+    decoder: TransformerDecoder,
+    size: int,
+    shared: tuple[()],
+    queries: Float[Array, "B U A E"],
+    memories: list[KeysValues],
+    counts: Int[Array, " B"],
+    frames: Int[Array, " B"],
+) -> Int[Array, "B size 2"]:
+    return token_frames(queries[:, :size], decoder.alignment_keys(memories), counts, frames)
+
+
+def _encode_row_by_row(
+    model: SpeechModel,
+    variables: Variables,
+    samples: Float[Array, "B N"],
+    lengths: Int[Array, " B"],
+) -> Float[Array, "B T D"]:
+    """One window fills a CPU, and its activations stay in the cache. Empty rows cost nothing."""
+
+    @jax.jit
+    def one(row: Array, length: Array) -> Array:
+        return encode(model, variables, row[None], length[None])[0][0]
+
+    def nothing(row: Array, length: Array) -> Array:
+        return jnp.zeros_like(one.eval_shape(row, length))
+
+    return jax.lax.map(lambda row: jax.lax.cond(row[1] > 0, one, nothing, *row), (samples, lengths))
