@@ -99,6 +99,8 @@ def _check(name: str, value: Any, hint: Any) -> None:
     import typeguard
 
     every_item = typeguard.CollectionCheckStrategy.ALL_ITEMS
+    if value is not None and len(options := typing.get_args(hint)) == 2 and type(None) in options:
+        hint = options[0] if typing.get_origin(options[0]) is Annotated else hint
     plain, *ranges = typing.get_args(hint) if typing.get_origin(hint) is Annotated else (hint,)
     if (callable(value) and not dataclasses.is_dataclass(value)) or isinstance(value, type):
         raise ZooError(f"{name} needs an instance: write @{value.__name__}() with brackets.")

@@ -50,20 +50,21 @@ def scripted(monkeypatch, answer):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [({}, ["en a", "en c", "en d", "en a"]), ({"fallback": False}, ["en a"] * 4)],
+    [({}, ["en a", "en c", "en d", "en a", "en a"]), ({"fallback": False}, ["en a"] * 5)],
 )
 def test_each_piece_is_retried_until_believable_or_else_keeps_its_best(
     options, expected, monkeypatch, caplog
 ):
     def answer(length, temperature):
         return {
-            1000: (-0.9 + temperature, False),
-            2000: (-0.1, temperature < 0.3),
-            3000: (-2 - abs(temperature - 0.6), False),
-            4000: (-temperature, True),
+            31_000: (-0.9 + temperature, False),
+            32_000: (-0.1, temperature < 0.3),
+            33_000: (-2 - abs(temperature - 0.6), False),
+            34_000: (-temperature, True),
+            8000: (temperature - 2, False),
         }[length]
 
-    clips = [noise(length) for length in (1000, 2000, 3000, 4000)]
+    clips = [noise(length) for length in (31_000, 32_000, 33_000, 34_000, 8000)]
     recognizer = scripted(monkeypatch, answer)
     results = recognizer.transcribe(clips, sample_rate=16_000, speech_detection=False, **options)
     assert [result.text for result in results] == expected

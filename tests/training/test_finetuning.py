@@ -45,7 +45,7 @@ def test_lora_changes_only_its_targets_and_resumes_without_the_base(cli, few_dig
 def test_a_new_head_learns_the_datas_letters_over_a_frozen_encoder(few_digits, tmp_path):
     base, bindings = (
         write_checkpoint(tmp_path / "base", "HubertModel"),
-        [*QUICK, "Recipe.frozen = ('subsampling', 'encoder')"],
+        [*QUICK, "Recipe.frozen = ('encoder',)"],
     )
     zoo.train(
         "finetune/new_head", tmp_path / "run", few_digits, init=base, steps=2, bindings=bindings
@@ -73,6 +73,7 @@ def test_our_own_model_starts_from_its_last_score(tiny_run, few_digits, tmp_path
     ("config", "kind", "bindings", "reason"),
     [
         ("finetune/full", None, [], "--init"),
+        ("finetune/full", None, ["Pretrained.dropout = 2"], "below 1"),
         (TINY, "ParakeetForCTC", [], "finetune/full"),
         ("finetune/full", "ParakeetForTDT", [], "finetune/new_head"),
         ("finetune/lora", "HubertModel", [], "finetune/new_head"),

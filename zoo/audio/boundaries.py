@@ -29,7 +29,7 @@ def fit_to_sound(
     starts = np.maximum.accumulate(_nearest_dips(starts, levels))
     ends = np.clip(ends + TAIL, starts, np.append(starts[1:], len(levels)))
     background, peak = np.percentile(levels, [5, 99])
-    sounding = np.flatnonzero(levels >= np.clip(3 * background, peak / 300, peak / 10))
+    sounding = np.flatnonzero(levels >= np.clip(3 * background, peak / 200, peak / 10))
     fitted = np.stack([starts, ends], 1)
     stretches = np.cumsum(np.diff(sounding, prepend=0) > GAP)
     heard = np.diff(places := np.searchsorted(sounding, fitted))[:, 0] > 0

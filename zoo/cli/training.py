@@ -59,4 +59,4 @@ def export(
 ) -> None:
     """Write a self-contained model, by default the mean of the checkpoints close to the best."""
     steps = zoo.export(workdir, out, step=step, average=average, format=format)
-    log.info("Wrote %s from the mean of these steps' weights: %s.", out, ", ".join(map(str, steps)))
+    log.info("Wrote %s. Steps whose weights it averages: %s.", out, ", ".join(map(str, steps)))

@@ -79,5 +79,8 @@ def read_model(name: str) -> Bundle:
 
         folder = download(name)
     if not (folder / "config.json").exists():
-        raise ZooError(f"{name} is not a model: it holds neither {SPEC_FILE} nor config.json.")
+        raise ZooError(
+            f"{name} is not a model: it holds neither an export's {SPEC_FILE}, nor the config.json "
+            "that goes with a checkpoint's safetensors."
+        )
     return read_pretrained(folder)

@@ -39,10 +39,11 @@ class Options:
         self._check_values()
         if self.task == "translate" and not takes_language(spec):
             raise ZooError("This model cannot translate. Multilingual Whisper models can.")
+        if self.script and not takes_language(spec):
+            raise ZooError("This model cannot choose a script. Multilingual Whisper models can.")
         asked = {
             "follow a prompt": self.prompt,
             "search with a beam": self.beam_size > 1,
-            "choose a script": self.script,
         }
         if spec.whisper is None and (refused := next(filter(asked.get, asked), None)):
             raise ZooError(f"This model cannot {refused}. Whisper models can.")
@@ -70,7 +71,10 @@ class Options:
         if code in spec.languages or not spec.languages:
             return code
         if takes_language(spec):
-            raise ZooError(f"This model has no language {self.language!r}. Its codes are {known}.")
+            raise ZooError(
+                f"This model has no language {self.language!r}. Give none to have it detected, or "
+                f"a code: {known}."
+            )
         raise ZooError(
             f"This model knows {known}, and cannot be told to expect {self.language!r}. "
             "Multilingual Whisper models can."

@@ -133,7 +133,7 @@ class Recognizer:
         for piece in cut_at_pauses(blocks, self._longest, self.sample_rate):
             batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
             encoded, lengths = jax.device_get(run(self.params, *batch))
-            states.append(encoded[0, : min(lengths[0], -(-len(piece) // self.model.frame_samples))])
+            states.append(encoded[0, : lengths[0]])
         return np.concatenate(states).astype(np.float32)
 
     def knows(self, language: str) -> bool:

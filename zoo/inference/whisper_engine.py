@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # The fallback's ladder and its two tests are those of Radford et al., 2022, section 4.5.
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 MOST_COMPRESSION, LEAST_MEAN_SCORE = 2.4, -1.0
+FEW_WORDS_SECONDS = 1.5
 PROMPT_TOKENS, ALIGNED_TOKENS = (32, 96), (64, 160)
 """The sizes that are compiled, beside the largest."""
 
@@ -34,10 +35,10 @@ class Attempt(NamedTuple):
     result: Recognized
     mean_score: float
 
-    @property
-    def is_settled(self) -> bool:
-        """Sampling has nothing to add to a believable text, and only invention to an empty one."""
-        return not self.result.tokens or self.rank() >= (True, LEAST_MEAN_SCORE)
+    def is_settled(self, seconds: float) -> bool:
+        """A word or two always scores low, and sampling would only trade it for a stock phrase."""
+        least = LEAST_MEAN_SCORE if self.result.tokens and seconds >= FEW_WORDS_SECONDS else -np.inf
+        return self.rank() >= (True, least)
 
     def rank(self) -> tuple[bool, float]:
         return not self.result.looping, self.mean_score
@@ -81,7 +82,9 @@ class WhisperEngine:
                 if screened and is_invented(attempt.result, samples[row, : lengths[row]], rate):
                     attempt = Attempt(attempt.result.silenced(), 0.0)
                 best[row] = max(best.get(row, attempt), attempt, key=Attempt.rank)
-            if not (pending := {row: x for row, x in pending.items() if not best[row].is_settled}):
+                if best[row].is_settled(lengths[row] / rate):
+                    del pending[row]
+            if not pending:
                 break
         return [best[row].result for row in range(len(options))]
 

@@ -72,7 +72,7 @@ class Supervised(Objective):
                 return frames
             return self.spec_augment(frames, lengths, jax.random.wrap_key_data(batch.keys))
 
-        states, lengths = bound.encode(*bound.features(batch.samples, batch.lengths), augment)
+        states, lengths = bound.hear(batch.samples, batch.lengths, augment)
         if model.decoder is not None:  # Its labels run from the start token to the end token.
             logits = bound.decoder(batch.labels[:, :-1], states, model.padding(lengths))
             counts = jnp.maximum(batch.label_lengths - 1, 0)

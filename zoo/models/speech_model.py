@@ -24,6 +24,11 @@ from zoo.runtime import on_cpu
 
 Variables = dict[str, Any]
 Dtype = Literal["auto", "float32", "bfloat16"]
+Augment = Callable[[Array, Array], Array]
+
+
+def _unchanged(frames: Float[Array, "B T F"], lengths: Int[Array, " B"]) -> Float[Array, "B T F"]:
+    return frames
 
 
 @component
@@ -51,7 +56,7 @@ class SpeechModel(nn.Module):
 
         The `decoder` and the `transducer` need `tokens`.
         """
-        states, lengths = self.encode(*self.features(samples, lengths))
+        states, lengths = self.hear(samples, lengths)
         outputs = {"states": states, "lengths": lengths}
         if self.ctc is not None:
             outputs["ctc"] = self.ctc(states)
@@ -60,6 +65,13 @@ class SpeechModel(nn.Module):
         if self.transducer is not None and tokens is not None:
             outputs["transducer"] = self.transducer(states, tokens)
         return outputs
+
+    def hear(
+        self, samples: Float[Array, "B N"], lengths: Int[Array, " B"], augment: Augment = _unchanged
+    ) -> tuple[Float[Array, "B T D"], Int[Array, " B"]]:
+        """The encoder's states, and how many of them stand for audio."""
+        states, frames = self.encode(*self.features(samples, lengths), augment)
+        return states, -(-lengths // self.frame_samples) if self.window else frames
 
     def features(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
@@ -71,7 +83,7 @@ class SpeechModel(nn.Module):
         self,
         features: Float[Array, "B T F"],
         lengths: Int[Array, " B"],
-        augment: Callable[[Array, Array], Array] = lambda frames, lengths: frames,
+        augment: Augment = _unchanged,
     ) -> tuple[Float[Array, "B T2 D"], Int[Array, " B"]]:
         """`augment` masks the features or, for a raw waveform, the frames learnt from it."""
         is_raw = isinstance(self.front_end, RawWaveform)

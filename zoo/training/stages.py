@@ -62,8 +62,8 @@ def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: 
     packing = windows.size if windows else None, index.language_numbers if spec.whisper else None
     plan = Plan(index.samples, index.tokens, recipe.batching, rate, recipe.seed, *packing)
     log.info(
-        "%d clips, %.2f hours, %d kinds of token. An epoch is %d steps, with %.0f%% padding.",
-        *(len(index), index.samples.sum() / rate / 3600, tokenizer.size),
+        "Clips: %d, of %.1f min. Kinds of token: %d. Steps an epoch: %d, with %.0f%% padding.",
+        *(len(index), index.samples.sum() / rate / 60, tokenizer.size),
         *(plan.steps_per_epoch, 100 * plan.padding),
     )
 

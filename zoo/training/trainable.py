@@ -13,10 +13,13 @@ def trainable(recipe: Recipe, params: Any) -> Any:
     """The same tree, with None for each frozen weight."""
     new_head = isinstance(recipe.model, Pretrained) and recipe.model.head == "new"
 
+    # What feeds the encoder is part of it to those who freeze it.
+    frozen = {*recipe.frozen, *["subsampling"] * ("encoder" in recipe.frozen)}
+
     def kept(path: Any, weight: Any) -> Any:
         parts = _parts(path)
         is_added = path[-1].key in (DOWN, UP) or (new_head and "ctc" in parts)
-        return weight if parts.isdisjoint(recipe.frozen) and (is_added or not recipe.lora) else None
+        return weight if parts.isdisjoint(frozen) and (is_added or not recipe.lora) else None
 
     known = {part for path, _ in jax.tree.leaves_with_path(params) for part in _parts(path)}
     for name in set(recipe.frozen) - known:
