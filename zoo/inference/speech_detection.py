@@ -43,7 +43,7 @@ def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool
     levels = frame_levels(samples, sample_rate)
     loud = np.count_nonzero(levels > levels.max(initial=0) / 10) * FRAME_SECONDS
     seconds = max(loud, min(len(samples) / sample_rate, 2 * WINDOW_SECONDS))
-    needed = min(0.12 * seconds**2 / sway, MOST_ODDS)
+    needed = min(0.06 * seconds**2.5 / sway, MOST_ODDS)
     return bool(speech_probability(samples, sample_rate) < needed / (1 + needed))
 
 
