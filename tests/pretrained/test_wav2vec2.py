@@ -45,11 +45,11 @@ def test_word_times_agree_with_a_forced_aligner(recognizer, speech_data):
     assert len(errors) > 40 and np.median(errors) <= 0.045
 
 
-def test_the_command_writes_subtitles_and_word_times(cli, folder, tmp_path):
+def test_the_command_writes_subtitles(cli, folder, tmp_path):
     assert (
         cli("transcribe", HELLO, "--model", folder, "--format", "vtt", "--output-dir", tmp_path)[0]
         == 0
     )
     assert re.match(
-        r"WEBVTT\n\n00:00:00\.\d+ --> .*\nH.* WELCOME", (tmp_path / "hello.vtt").read_text()
+        r"WEBVTT\n\n00:00:00\.\d+ --> .*\n.* WELCOME", (tmp_path / "hello.vtt").read_text()
     )

@@ -29,6 +29,8 @@ RATE, WINDOW_SECONDS, WINDOWS_AT_ONCE = 8000, 2.0, 8
 SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.8, 0.3
 MOST_SWAY, MOST_ODDS = 4, 100
 """How far a model's confidence moves the odds of speech, and the most that is ever asked for."""
+QUIET_SECONDS = 3
+"""However long a quiet piece is, it counts as no longer than this."""
 _HISS = np.random.RandomState(0).normal(0, 1e-3, round(WINDOW_SECONDS * RATE))
 """Keeps digital silence from swamping a window's statistics."""
 
@@ -42,7 +44,7 @@ def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool
     # The longer a piece sounds, the more chances noise has had to fool the detector.
     levels = frame_levels(samples, sample_rate)
     loud = np.count_nonzero(levels > levels.max(initial=0) / 10) * FRAME_SECONDS
-    seconds = max(loud, min(len(samples) / sample_rate, 2 * WINDOW_SECONDS))
+    seconds = max(loud, min(len(samples) / sample_rate, QUIET_SECONDS))
     needed = min(0.06 * seconds**2.5 / sway, MOST_ODDS)
     return bool(speech_probability(samples, sample_rate) < needed / (1 + needed))
 

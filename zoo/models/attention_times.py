@@ -9,8 +9,8 @@ from zoo.losses.lattice import NEVER, Lattice, best_path
 from zoo.nn.layers import precision_of
 from zoo.padding import valid_frames, zero_padding
 
-BEFORE_SPEECH = 0.005
-"""The attention that a frame needs from the first token, to count as part of it."""
+FAINT = 0.005
+"""Attention below this only breaks ties, so that a long silence cannot draw tokens to it."""
 
 
 def token_frames(
@@ -39,12 +39,10 @@ def token_frames(
         return total + jax.nn.softmax(scores * key.shape[-1] ** -0.5, where=heard), None
 
     total, _ = jax.lax.scan(add_head, jnp.zeros((rows, size, keys.shape[2])), jnp.arange(heads))
+    attention = zero_padding(total / heads, counts + 1)
     # A state before the first token takes what comes before the speech.
-    scores = jnp.pad(
-        zero_padding(total / heads, counts + 1),
-        ((0, 0), (1, 0), (0, 0)),
-        constant_values=BEFORE_SPEECH,
-    )
+    attention = jnp.pad(attention, ((0, 0), (1, 0), (0, 0)), constant_values=FAINT)
+    scores = jnp.maximum(attention, FAINT) + 0.01 * attention
     state = jnp.arange(size + 1)
     lattice = Lattice(
         jnp.zeros((2, rows, size + 1)),
