@@ -67,6 +67,8 @@ def write_random_weights(folder, config):
     if hasattr(network, "joint"):  # Lets the predictor count, and the blank win at times.
         network.decoder.decoder_projector.weight *= 4
         network.joint.head.bias[config.blank_token_id] += 0.3
+        # transformers never leaves a frame on which a TDT keeps choosing the duration 0.
+        network.joint.head.bias[config.vocab_size :][:1] -= 20
     safetensors.torch.save_file(network.state_dict(), f"{folder}/model.safetensors")
 
 

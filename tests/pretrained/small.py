@@ -56,7 +56,7 @@ KINDS = {
     "HubertModel": ("hubert", WAV2VEC2 | {"feat_proj_layer_norm": False}),
     "ParakeetForCTC": ("parakeet_ctc", PARAKEET),
     "ParakeetForRNNT": ("parakeet_rnnt", TRANSDUCER),
-    "ParakeetForTDT": ("parakeet_tdt", TRANSDUCER | {"durations": [1, 2, 4]}),
+    "ParakeetForTDT": ("parakeet_tdt", TRANSDUCER | {"durations": [0, 1, 2]}),
 }
 
 

@@ -27,6 +27,7 @@ def changed(before, after):
     return {name for name in after if not np.array_equal(before.get(name), after[name])}
 
 
+@pytest.mark.slow
 def test_lora_changes_only_its_targets_and_resumes_without_the_base(cli, few_digits, tmp_path):
     base, run = write_checkpoint(tmp_path / "base", "ParakeetForCTC"), tmp_path / "run"
     settings = [x for binding in (*QUICK, "LoRA.targets = ('query',)") for x in ("--set", binding)]
@@ -42,6 +43,7 @@ def test_lora_changes_only_its_targets_and_resumes_without_the_base(cli, few_dig
         assert changed(moved, tmp_path / format) == {"params/encoder/layers/attention/query/kernel"}
 
 
+@pytest.mark.slow
 def test_a_new_head_learns_the_datas_letters_over_a_frozen_encoder(few_digits, tmp_path):
     base, bindings = (
         write_checkpoint(tmp_path / "base", "HubertModel"),
@@ -57,6 +59,7 @@ def test_a_new_head_learns_the_datas_letters_over_a_frozen_encoder(few_digits, t
     assert not zoo.load(tmp_path / "run").tokenizer.uncovered("one two")
 
 
+@pytest.mark.slow
 def test_our_own_model_starts_from_its_last_score(tiny_run, few_digits, tmp_path):
     zoo.train("finetune/full", tmp_path, few_digits, init=f"{tiny_run}@20", steps=1, bindings=QUICK)
     first, last = (

@@ -72,6 +72,7 @@ def test_the_latest_checkpoint_stays_beside_the_best(tmp_path):
     assert saved_steps(tmp_path) == [2, 4, 6]
 
 
+@pytest.mark.slow
 def test_a_run_of_steps_that_are_not_finite_stops_with_no_bad_checkpoint(few_digits, tmp_path):
     with pytest.raises(ZooError, match="not finite"):
         bindings = [
@@ -84,6 +85,7 @@ def test_a_run_of_steps_that_are_not_finite_stops_with_no_bad_checkpoint(few_dig
     assert not saved_steps(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_given_tokenizer_is_used_and_faulty_clips_are_reported(tmp_path, caplog):
     (broken := tmp_path / "broken.wav").write_text("not audio")
     rows = digit_rows("train")[:4]
@@ -97,6 +99,7 @@ def test_a_given_tokenizer_is_used_and_faulty_clips_are_reported(tmp_path, caplo
         assert reported in caplog.text
 
 
+@pytest.mark.slow
 def test_chinese_pieces_train_a_transformer_scored_by_character(tmp_path, caplog):
     for split in ("train", "dev"):
         rows = [
