@@ -38,7 +38,7 @@ class FrameEngine:
         rate = self.spec.model.front_end.sample_rate
         power = rate << max((samples - 1) // rate, 1).bit_length()  # 2, 4, 8, ... seconds.
         if self._is_costly:
-            step = max(power // 8, rate)
+            step = max(power // 16, rate)
         else:
             step = power // 4 if power > 4 * rate else power
         bucket = min(round_up(max(samples, 1), step), round(self.spec.max_seconds * rate))

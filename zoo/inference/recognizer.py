@@ -156,6 +156,7 @@ class Recognizer:
                     done += samples
                     on_progress(done / self.sample_rate)
                 list(recognize(list(_in_doubted_languages(pieces))))
+                pieces.clear()  # Frees their audio before the next pool is read.
                 for job in finished:
                     passages = [job.passages[start] for start in sorted(job.passages)]
                     duration = job.samples / self.sample_rate

@@ -1,4 +1,4 @@
-"""Convolutions over time. They pad `size // 2` frames on both sides, as PyTorch models do."""
+"""Convolutions over time. Those that pad add `size // 2` frames on each side, as in PyTorch."""
 
 import itertools
 import math
@@ -21,27 +21,36 @@ class Convolution(Linear):
 
     size: int = 3
     stride: int = 1
-    padded: bool = True
 
     def __call__(self, x: Float[Array, "B ... C"]) -> Float[Array, "B ... F"]:
-        return super().__call__(
-            jnp.concatenate([*_taps(x, self.size, self.stride, self.padded)], -1)
-        )
+        return super().__call__(jnp.concatenate([*_taps(x, self.size, self.stride)], -1))
 
 
-def _taps(
-    x: Float[Array, "B ... C"], size: int, stride: int, padded: bool = True
-) -> Iterator[Float[Array, "B ... C"]]:
+class UnpaddedConvolution(nn.Module):
+    """For waveforms, whose frames are too many to copy once for each tap."""
+
+    features: int
+    size: int
+    stride: int
+    use_bias: bool
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T C"]) -> Float[Array, "B T2 F"]:
+        shape = (self.size * x.shape[-1], self.features)
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape).astype(x.dtype)
+        y = _convolve(x, kernel.reshape(self.size, -1, self.features), self.stride)
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
+        return y
+
+
+def _taps(x: Float[Array, "B ... C"], size: int, stride: int) -> Iterator[Float[Array, "B ... C"]]:
     """What each tap of a kernel reads."""
-    axes = x.ndim - 2
-    x = jnp.pad(x, [(0, 0), *[(size // 2 * padded,) * 2] * axes, (0, 0)])
-    for shifts in itertools.product(range(size), repeat=axes):
-        ends = (
-            shift + extent - size + 1 for shift, extent in zip(shifts, x.shape[1:], strict=False)
-        )
-        yield jax.lax.slice(
-            x, (0, *shifts, 0), (len(x), *ends, x.shape[-1]), (1, *[stride] * axes, 1)
-        )
+    extents = x.shape[1:-1]
+    x = jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * len(extents), (0, 0)])
+    for shifts in itertools.product(range(size), repeat=len(extents)):
+        ends = (len(x), *map(sum, zip(shifts, extents, strict=True)), x.shape[-1])
+        yield jax.lax.slice(x, (0, *shifts, 0), ends, (1, *[stride] * len(extents), 1))
 
 
 def _weights(module: nn.Module, inputs: int, x: Float[Array, "... D"]) -> tuple[Array, Array]:
@@ -68,7 +77,7 @@ class GroupedConvolution(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
         kernel, bias = _weights(self, self.size * x.shape[-1] // self.groups, x)
-        return _grouped(_pad(x, self.size), kernel.reshape(self.size, -1, x.shape[-1])) + bias
+        return _convolve(_pad(x, self.size), kernel.reshape(self.size, -1, x.shape[-1])) + bias
 
 
 class DepthwiseConvolution(nn.Module):
@@ -78,7 +87,7 @@ class DepthwiseConvolution(nn.Module):
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
         kernel, bias = _weights(self, self.size, x)
         return bias + jax.lax.platform_dependent(
-            _pad(x, self.size), kernel, cpu=_shifted, default=lambda x, k: _grouped(x, k[:, None])
+            _pad(x, self.size), kernel, cpu=_shifted, default=lambda x, k: _convolve(x, k[:, None])
         )
 
 
@@ -86,14 +95,16 @@ def _pad(x: Float[Array, "B T D"], size: int) -> Float[Array, "B P D"]:
     return jnp.pad(x, ((0, 0), (size // 2, (size - 1) // 2), (0, 0)))
 
 
-def _grouped(padded: Float[Array, "B P D"], kernel: Float[Array, "K G D"]) -> Float[Array, "B T D"]:
+def _convolve(
+    padded: Float[Array, "B P D"], kernel: Float[Array, "K G F"], stride: int = 1
+) -> Float[Array, "B T F"]:
     return jax.lax.conv_general_dilated(
         padded,
         kernel,
-        (1,),
+        (stride,),
         "VALID",
         dimension_numbers=("NWC", "WIO", "NWC"),
-        feature_group_count=kernel.shape[2] // kernel.shape[1],
+        feature_group_count=padded.shape[2] // kernel.shape[1],
         precision=precision_of(padded),
     )
 

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 
 from zoo.components import Size, component
 from zoo.errors import ZooError
-from zoo.nn.convolution import Convolution, StridedDepthwiseConvolution
+from zoo.nn.convolution import Convolution, StridedDepthwiseConvolution, UnpaddedConvolution
 from zoo.nn.layers import ACTIVATIONS, Activation, Linear, gelu, layer_norm
 from zoo.nn.normalization import ChannelNorm
 from zoo.padding import zero_padding
@@ -113,7 +113,7 @@ class WaveformSubsampling(Subsampling):
         layers = zip(self.channels, self.sizes, self.strides, strict=True)
         for number, (channels, size, stride) in enumerate(layers):
             name = f"convolution_{number}"
-            x = Convolution(channels, self.use_bias, False, size, stride, False, name=name)(x)
+            x = UnpaddedConvolution(channels, size, stride, self.use_bias, name=name)(x)
             lengths = jnp.maximum((lengths - size) // stride + 1, 0)
             if self.norm == "layer":
                 x = layer_norm(x, f"norm_{number}")
