@@ -14,16 +14,14 @@ from zoo.pretrained.vocabularies import (
     new_letters,
     stored_tokenizer,
 )
-from zoo.pretrained.weights import NOTHING, Layout, prefixed
+from zoo.pretrained.weights import NOTHING, PROJECTIONS, Layout, prefixed
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Tokenizer
 
 MAX_SECONDS = 40.0
 CTC_LAG, TRANSDUCER_LAG = 0.07, 0.015
 _ATTENTION = {
-    "query": "q_proj",
-    "key": "k_proj",
-    "value": "v_proj",
+    **PROJECTIONS,
     "output": "o_proj",
     "relative/key": "relative_k_proj",
     "relative/content_bias": "bias_u",
@@ -142,12 +140,11 @@ def _transducer(checkpoint: Checkpoint, config: dict[str, Any]) -> TransducerHea
 def update_settings(bundle: Bundle, checkpoint: Checkpoint) -> None:
     # Training gives values to the biases that the checkpoint lacked.
     encoder = checkpoint.settings("config")["encoder_config"]
-    checkpoint.update(
-        "config", encoder_config=encoder | {"attention_bias": True, "convolution_bias": True}
-    )
+    encoder |= {"attention_bias": True, "convolution_bias": True}
+    checkpoint.update("config", encoder_config=encoder)
     if (letters := new_letters(bundle)) is None:
         return
-    features, encoder = checkpoint.features, checkpoint.settings("config")["encoder_config"]
+    features = checkpoint.features
     for path in checkpoint.folder.iterdir():  # All of them describe the old head.
         path.unlink()
     checkpoint.update(

@@ -9,16 +9,15 @@ from zoo.models import SpeechModel
 from zoo.nn import CtcHead, TransformerEncoder, WaveformSubsampling
 from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import BLANK, fitting_labels, letter_tokenizer, new_letters
-from zoo.pretrained.weights import Layout, prefixed
+from zoo.pretrained.weights import PROJECTIONS, Layout, prefixed
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Characters, HuggingFaceTokenizer, LabelTransform, Tokenizer
 
 MAX_SECONDS = 35.0
 """The longest utterances of LibriSpeech, on which the published heads were trained."""
 LAG = 0.05
-_PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _LAYER = {
-    **prefixed("attention", "attention", _PROJECTIONS),
+    **prefixed("attention", "attention", PROJECTIONS),
     "attention_norm": "layer_norm",
     "feed_forward_norm": "final_layer_norm",
     "feed_forward/expand": "feed_forward.intermediate_dense",

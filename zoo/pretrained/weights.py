@@ -19,6 +19,7 @@ LEAVES = {
     "mean": "running_mean",
     "variance": "running_var",
 }
+PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 WEIGHT_NORM = (
     ("parametrizations.weight.original0", "parametrizations.weight.original1"),
     ("weight_g", "weight_v"),

@@ -8,16 +8,15 @@ from zoo.models import SpeechModel, WhisperTokens
 from zoo.nn import Conv1dSubsampling, TransformerDecoder, TransformerEncoder
 from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import stored_tokenizer
-from zoo.pretrained.weights import Layout, prefixed
+from zoo.pretrained.weights import PROJECTIONS, Layout, prefixed
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import HuggingFaceTokenizer, LabelTransform, Tokenizer
 
 TINY_WIDTH, TINY_LAG, LAG = 384, 0.08, -0.04
 """On dev-other, the heads of both tiny models look late, and those of larger ones early."""
-_PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _LAYER = {
-    **prefixed("attention", "self_attn", _PROJECTIONS),
-    **prefixed("cross_attention", "encoder_attn", _PROJECTIONS),
+    **prefixed("attention", "self_attn", PROJECTIONS),
+    **prefixed("cross_attention", "encoder_attn", PROJECTIONS),
     "attention_norm": "self_attn_layer_norm",
     "cross_attention_norm": "encoder_attn_layer_norm",
     "feed_forward_norm": "final_layer_norm",
