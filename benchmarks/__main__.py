@@ -35,7 +35,7 @@ def table(case: Case, results: list[dict[str, Any]]) -> str:
             (
                 result["name"],
                 f"{case.audio_seconds / median(result):.1f}",
-                f"{median(result):.2f} ({min(times):.2f}-{max(times):.2f})",
+                f"{median(result):.3g} ({min(times):.3g}-{max(times):.3g})",
                 "" if result is ours else f"{median(result) / median(ours):.2f}x",
                 f"{result['load']:.1f}",
                 f"{result['warm_up']['seconds']:.1f}",

@@ -136,10 +136,45 @@ def conformer_step(options: Namespace, machine: Machine) -> Case:
     return Case(task, contenders, seconds, lambda loss, _: f"loss {loss:.1f}")
 
 
+LOSS_SHAPES = {
+    "": (8, 300, 60, 500, 512),
+    "-large": (8, 400, 100, 1024, 512),
+    "-ragged": (16, 300, 60, 500, 512),
+}
+"""The rows, frames, labels, vocabulary and joint width."""
+
+
+def loss(kind: str, size: str, options: Namespace, machine: Machine) -> Case:
+    """A frame counts as 40 ms of audio, padding included."""
+    *shape, width = LOSS_SHAPES[size]
+    task: Task = {"seed": options.seed, "ragged": size == "-ragged"}
+    if kind == "ctc":
+        task |= {"shape": [*shape, 0], "steps": 50}
+        contenders = [
+            Contender("zoo", "losses.zoo_ctc", {}),
+            Contender("optax", "losses.optax_ctc", {}, environment=""),
+            Contender("PyTorch", "losses.torch_ctc", {}),
+        ]
+    else:
+        task |= {"shape": [*shape, width], "steps": 10 if machine.gpu else 1}
+        contenders = [
+            Contender("zoo, exact", "losses.zoo_transducer", {}),
+            Contender("zoo, pruned", "losses.zoo_transducer", {"pruned": True}),
+            Contender("torchaudio", "losses.torchaudio_transducer", {}, environment="torchaudio"),
+        ]
+    seconds = 0.04 * shape[0] * shape[1] * task["steps"]
+    return Case(task, contenders, seconds, lambda total, _: f"loss {total:.2f}")
+
+
 CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     **{name: functools.partial(transcription, name, "clips") for name in MODELS},
     **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
     "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
     "conformer-step": conformer_step,
+    **{
+        f"{kind}-loss{size}": functools.partial(loss, kind, size)
+        for kind in ("ctc", "rnnt")
+        for size in LOSS_SHAPES
+    },
 }
 EXAMPLE_MANIFEST = Path(__file__).parents[1] / "examples" / "digits" / "train.jsonl"

@@ -19,17 +19,13 @@ _DESCRIBE = "import jax; d = jax.devices(); print(d[0].platform, len(d), 'x', d[
 class Machine:
     description: str
     threads: int
-    peers_python: str
     scratch: Path
 
     @classmethod
     def here(cls, scratch: Path) -> "Machine":
         devices = subprocess.check_output([sys.executable, "-c", _DESCRIBE], text=True).strip()
-        peers = subprocess.check_output(
-            [Path(__file__).parents[1] / "scripts" / "peers"], text=True
-        )
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        return cls(f"{devices}, {cores} cores", cores, peers.strip(), scratch)
+        return cls(f"{devices}, {cores} cores", cores, scratch)
 
     @property
     def gpu(self) -> bool:
@@ -51,7 +47,12 @@ class Machine:
 
     @contextmanager
     def _start(self, contender: Contender, task: Task) -> Iterator[tuple[float, Run]]:
-        python = sys.executable if contender.is_ours else self.peers_python
+        python = sys.executable
+        if contender.environment and not contender.is_ours:
+            script = Path(__file__).parents[1] / "scripts" / "peers"
+            python = subprocess.check_output(
+                [str(script), contender.environment], text=True
+            ).strip()
         environment = os.environ | {
             "OMP_NUM_THREADS": str(self.threads),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

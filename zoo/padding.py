@@ -9,7 +9,11 @@ def valid_frames(lengths: Int[Array, " B"], frames: int) -> Bool[Array, "B T"]:
     return jnp.arange(frames) < lengths[:, None]
 
 
-def zero_padding(x: Float[Array, "B T ..."], lengths: Int[Array, " B"]) -> Float[Array, "B T ..."]:
+def zero_padding(
+    x: Float[Array, "B T ..."], lengths: Int[Array, " B"] | None
+) -> Float[Array, "B T ..."]:
+    if lengths is None:
+        return x
     valid = valid_frames(lengths, x.shape[1])
     return jnp.where(jnp.expand_dims(valid, range(2, x.ndim)), x, 0)
 

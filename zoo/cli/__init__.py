@@ -42,6 +42,7 @@ for command in (
     training.export,
     evaluation.evaluate,
     evaluation.score,
+    evaluation.plot,
 ):
     app.command()(command)
 

@@ -60,3 +60,15 @@ def score(
     references, hypotheses = zoo.data.read_transcripts(ref), zoo.data.read_transcripts(hyp)
     result = zoo.evaluation.score(references, hypotheses, normalizer)
     print(json.dumps(dataclasses.asdict(result)) if as_json else result)
+
+
+def plot(
+    audio: Annotated[Path, Argument(help="A short clip.")],
+    models: Annotated[
+        list[str], Option("--model", help="As for transcribe. Repeat it for a panel each.")
+    ],
+    output: Annotated[Path, Option(help="A .png, .svg or .pdf file.")],
+) -> None:
+    """Draw which frames of a clip a model takes each token from."""
+    alignments = {model: zoo.load(model).alignment(audio) for model in models}
+    zoo.evaluation.plot_alignments(alignments, output)

@@ -15,7 +15,9 @@ BatchSize = Annotated[
     int | None,
     Option(min=1, help="Pieces of audio at a time. The default suits the model and the device."),
 ]
-BeamSize = Annotated[int, Option(min=1, help="For Whisper: hypotheses to keep. 1 is greedy.")]
+BeamSize = Annotated[
+    int, Option(min=1, help="For attention decoders: hypotheses to keep. 1 is greedy.")
+]
 SpeechDetection = Annotated[bool, Option(help="Give no text for silence, noise and music.")]
 Fallback = Annotated[
     bool, Option(help="For Whisper: try again by sampling where the text loops or is improbable.")

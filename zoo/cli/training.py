@@ -29,7 +29,7 @@ def train(
         list[Path] | None, Option(help="A folder with train.jsonl and dev.jsonl. Repeatable.")
     ] = None,
     init: Annotated[
-        str | None, Option(help="The model that a finetune/ config starts from, as for --model.")
+        str | None, Option(help="The model, as for --model, that the config starts from.")
     ] = None,
     steps: Annotated[
         int | None, Option(min=1, help="Stop at this step, leaving the schedule as it is.")

@@ -5,18 +5,28 @@ import json
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from zoo.audio.reading import Clip, duration_of
 from zoo.data.manifests import Utterance
+from zoo.data.segments import segments_of, translation_of
 from zoo.errors import AudioError, ZooError, some
 from zoo.files import atomically, json_line, read_json, write_json
 from zoo.text import Tokenizer, language_code
 
 log = logging.getLogger(__name__)
+
+
+class Labels(NamedTuple):
+    tokens: list[int]
+    language: str | None
+    translation: list[int] | None = None
+    segments: Sequence[tuple[float, float, list[int]]] = ()
+    """The start, end and tokens of each."""
 
 
 class Index:
@@ -30,10 +40,11 @@ class Index:
     def __len__(self) -> int:
         return len(self.samples)
 
-    def __getitem__(self, number: int) -> tuple[Clip, list[int], str | None]:
+    def __getitem__(self, number: int) -> tuple[Clip, Labels]:
         record = self._records[self._starts[number] : self._ends[number]].tobytes()
-        path, offset, duration, tokens = json.loads(record)
-        return Clip(Path(path), offset, duration), tokens, self.codes[self.language_numbers[number]]
+        path, offset, duration, tokens, *tasks = json.loads(record)
+        language = self.codes[self.language_numbers[number]]
+        return Clip(Path(path), offset, duration), Labels(tokens, language, *tasks)
 
 
 def build_index(
@@ -44,6 +55,7 @@ def build_index(
     sample_rate: int,
     max_seconds: float,
     max_tokens: float = math.inf,
+    multitask: bool = False,
 ) -> None:
     """Indexes the clips that can be trained on, and reports the others with the reason."""
     table, languages = array.array("q"), dict[str | None, int]()
@@ -53,6 +65,9 @@ def build_index(
         with (partial / "records.jsonl").open("wb") as records:
             for utterance in utterances:
                 tokens = tokenizer.encode(text := label(utterance.text or ""))
+                tasks, count = _tasks(utterance, label, tokenizer) if multitask else ([], 0)
+                count = max(count, len(tokens))
+                translation = label(translation_of(utterance) or "") if multitask else ""
                 try:
                     seconds = duration_of(utterance.clip)
                     if seconds > max_seconds:  # A stated duration may run past the file's end.
@@ -67,16 +82,23 @@ def build_index(
                     "have empty audio": seconds == 0,
                     f"are longer than {max_seconds:g} s (see Batching.max_seconds)": seconds
                     > max_seconds,
-                    "have characters that the tokenizer lacks": tokenizer.uncovered(text),
-                    f"have more than {max_tokens} tokens": len(tokens) > max_tokens,
+                    "have text that the tokenizer cannot write": tokenizer.uncovered(text)
+                    | tokenizer.uncovered(translation),
+                    f"have more than {max_tokens} tokens": count > max_tokens,
                 }
                 if fault := next(filter(faults.get, faults), None):
                     left_out[fault].append(f"{utterance.id} ({utterance.audio})")
                     continue
                 start = records.tell()
-                record = [str(utterance.audio), utterance.offset, utterance.duration, tokens]
+                record = [
+                    str(utterance.audio),
+                    utterance.offset,
+                    utterance.duration,
+                    tokens,
+                    *tasks,
+                ]
                 records.write(json_line(record).encode())
-                table.extend([math.ceil(seconds * sample_rate), len(tokens), start, records.tell()])
+                table.extend([math.ceil(seconds * sample_rate), count, start, records.tell()])
                 code = language_code(utterance.language) if utterance.language else None
                 table.append(languages.setdefault(code, len(languages)))
         for fault, names in left_out.items():
@@ -86,3 +108,13 @@ def build_index(
         np.save(partial / "table.npy", np.frombuffer(table, np.int64).reshape(-1, 5))
         summary = {"languages": list(languages), "left_out": left_out}
         write_json(partial / "summary.json", summary)
+
+
+def _tasks(
+    utterance: Utterance, label: Callable[[str], str], tokenizer: Tokenizer
+) -> tuple[list[object], int]:
+    """The rest of a clip's `Labels`, and the most tokens that either of them takes in a row."""
+    translation = tokenizer.encode(label(translation_of(utterance) or ""))
+    segments = [(*x[:2], tokenizer.encode(label(x.text))) for x in segments_of(utterance)]
+    timed = sum(len(tokens) + 3 for _, _, tokens in segments) - 3  # Two times and a space each.
+    return [translation or None, segments], max(len(translation), timed)

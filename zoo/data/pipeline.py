@@ -11,15 +11,14 @@ import numpy as np
 from zoo.audio.augmentation import change_speed
 from zoo.audio.reading import Waveform, read_audio
 from zoo.data.batch import Batch
-from zoo.data.index import Index
+from zoo.data.index import Index, Labels
 from zoo.data.plan import Plan
 from zoo.errors import AudioError
 
 
 class Example(NamedTuple):
     samples: Waveform
-    tokens: list[int]
-    language: str | None
+    labels: Labels
 
 
 class Loaded(NamedTuple):
@@ -44,18 +43,18 @@ class Pipeline:
         batch, failures = Batch.empty(planned.shape, self.devices), []
         rows: dict[int, list[Example]] = {}
         for place, (number, speed) in enumerate(zip(planned.clips, planned.speeds, strict=True)):
-            clip, tokens, language = self.index[number]
+            clip, labels = self.index[number]
             try:
                 samples = change_speed(read_audio(clip, self.sample_rate), speed, self.sample_rate)
             except AudioError as error:
                 failures.append(error)
                 continue
-            rows.setdefault(place % planned.shape.rows, []).append(
-                Example(samples, tokens, language)
-            )
+            segments = [(start / speed, end / speed, x) for start, end, x in labels.segments]
+            example = Example(samples, labels._replace(segments=segments))
+            rows.setdefault(place % planned.shape.rows, []).append(example)
         for row, examples in rows.items():
             key = batch.keys[row] = planned.keys[row]
-            samples, tokens, _ = (
+            samples, (tokens, *_) = (
                 self.join(examples, np.random.RandomState(key)) if self.join else examples[0]
             )
             samples = samples[: planned.shape.samples]  # Resampling may round up by a sample.

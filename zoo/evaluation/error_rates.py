@@ -26,17 +26,23 @@ class Score:
     utterances: int
     normalizer: str
     metric: str
-    """Which rate suits the references: "cer" for unspaced scripts, else "wer"."""
+    """Which rate suits the references: "cer" for unspaced scripts, else "wer".
+
+    With "per" the texts are phones, so the words that it counts are phones too.
+    """
 
     @property
     def error(self) -> float:
         return self.cer if self.metric == "cer" else self.wer
 
     def __str__(self) -> str:
+        name, units = ("PER", "phones") if self.metric == "per" else ("WER", "words")
         wer = (
-            f"WER {self.wer:.2f}% of {self.words} words ({self.substitutions} substitutions, "
+            f"{name} {self.wer:.2f}% of {self.words} {units} ({self.substitutions} substitutions, "
             f"{self.deletions} deletions, {self.insertions} insertions)"
         )
+        if self.metric == "per":
+            return f"{wer}; utterances {self.utterances}"
         cer = f"CER {self.cer:.2f}% of {self.characters} characters"
         rates = f"{cer}; {wer}" if self.metric == "cer" else f"{wer}; {cer}"
         return f"{rates}; utterances {self.utterances}; normalizer {self.normalizer}"

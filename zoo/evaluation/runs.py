@@ -15,7 +15,7 @@ from zoo.evaluation.report import render_report
 from zoo.files import PathLike, write_json, write_json_lines, write_text
 from zoo.inference import Recognizer, Transcript, load
 from zoo.progress import transcription_bar
-from zoo.text import get_normalizer
+from zoo.text import PhonemeTokenizer, Tokenizer, get_normalizer
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -28,6 +28,8 @@ class Evaluation:
     """For each utterance: id, text, reference, language, duration, and error if it was unread."""
     seconds: float
     """Spent on reading and transcribing, compilation included."""
+    unpronounced: Sequence[str] = ()
+    """For a phoneme model: the ids that were left out, since the lexicon lacks a word of theirs."""
 
     @property
     def unreadable(self) -> list[str]:
@@ -37,6 +39,8 @@ class Evaluation:
     def save(self, folder: PathLike, **notes: Any) -> None:
         """Writes results.json, with `notes` in it, hypotheses.jsonl and report.html."""
         results = dataclasses.asdict(self.score) | notes
+        if self.score.metric == "per":
+            results |= {"per": self.score.wer, "unpronounced": self.unpronounced}
         results |= {
             "audio_seconds": round(sum(row["duration"] for row in self.rows), 2),
             "elapsed_seconds": round(self.seconds, 2),
@@ -75,6 +79,8 @@ def evaluate(
     if not isinstance(recognizer, Recognizer):
         recognizer = load(recognizer)
     utterances = manifest if isinstance(manifest, list | tuple) else read_labelled(str(manifest))
+    tokenizer, listed = recognizer.tokenizer, [utterance.id for utterance in utterances]
+    utterances = scorable(utterances, tokenizer)
     languages = [language] * len(utterances)
     if language is None and recognizer.takes_language:
         languages = [utterance.language or None for utterance in utterances]
@@ -94,8 +100,27 @@ def evaluate(
             rows.append(_row(utterance, result))
             advance()
     seconds = time.perf_counter() - began
+    if in_phones := isinstance(tokenizer, PhonemeTokenizer):
+        for row in rows:
+            row["reference"] = tokenizer.decode(tokenizer.encode(row["reference"]))
     references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
-    return Evaluation(score(references, hypotheses, normalizer), rows, seconds)
+    if not in_phones:
+        return Evaluation(score(references, hypotheses, normalizer), rows, seconds)
+    rate = dataclasses.replace(score(references, hypotheses, "none"), metric="per")
+    return Evaluation(rate, rows, seconds, sorted({*listed} - {row["id"] for row in rows}))
+
+
+def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer) -> list[Utterance]:
+    """All of them. But a phoneme model can be scored only on words that its lexicon has."""
+    if not isinstance(tokenizer, PhonemeTokenizer):
+        return list(utterances)
+    missing = [tokenizer.uncovered(utterance.text or "") for utterance in utterances]
+    words = some(sorted(set[str]().union(*missing)), 20)
+    if all(missing):
+        raise ZooError(f"No utterance can be scored, since the lexicon lacks {words}.")
+    if count := sum(map(bool, missing)):
+        log.warning("%d utterances are not scored, since the lexicon lacks %s.", count, words)
+    return [utterance for utterance, lacks in zip(utterances, missing, strict=True) if not lacks]
 
 
 def _row(utterance: Utterance, result: Transcript | AudioError) -> dict[str, Any]:

@@ -57,15 +57,19 @@ def export(
     return steps
 
 
+def locate(name: str) -> tuple[Path, int | None]:
+    """The folder and the step of `WORKDIR@STEP`. Any other name is all folder."""
+    folder, (before, _, after) = Path(name).expanduser(), name.rpartition("@")
+    if folder.exists() or not (before and Path(before).expanduser().is_dir()):
+        return folder, None
+    if not after.isdecimal():
+        raise ZooError(f"In {name}, a step number has to follow the @.")
+    return Path(before).expanduser(), int(after)
+
+
 def read_model(name: str) -> Bundle:
     """Anything that `load` takes, with its weights still on the host."""
-    folder, step = Path(name).expanduser(), None
-    before, _, after = name.rpartition("@")
-    if not folder.exists() and before and Path(before).expanduser().is_dir():
-        if not after.isdecimal():
-            raise ZooError(f"In {name}, a step number has to follow the @.")
-        folder, step = Path(before).expanduser(), int(after)
-
+    folder, step = locate(name)
     if step is not None or ((folder / "checkpoints").is_dir() and (folder / SPEC_FILE).exists()):
         from zoo.storage.checkpoints import choose_steps, read_workdir
 

@@ -37,16 +37,21 @@ class Options:
     def fitted_to(self, spec: ModelSpec) -> "Options":
         """These options with the model's defaults filled in. Refuses what it cannot follow."""
         self._check_values()
-        if self.task == "translate" and not takes_language(spec):
-            raise ZooError("This model cannot translate. Multilingual Whisper models can.")
+        if self.task == "translate" and not (
+            spec.whisper and self.task in dict(spec.whisper.tasks)
+        ):
+            raise ZooError(
+                "This model cannot translate. Multilingual Whisper models can, and multitask "
+                "models that were trained on translations."
+            )
         if self.script and not takes_language(spec):
             raise ZooError("This model cannot choose a script. Multilingual Whisper models can.")
-        asked = {
-            "follow a prompt": self.prompt,
-            "search with a beam": self.beam_size > 1,
-        }
-        if spec.whisper is None and (refused := next(filter(asked.get, asked), None)):
-            raise ZooError(f"This model cannot {refused}. Whisper models can.")
+        if self.prompt and (spec.whisper is None or spec.whisper.from_scratch):
+            raise ZooError("This model cannot follow a prompt. Whisper models can.")
+        if self.beam_size > 1 and next(iter(spec.model.heads)) != "decoder":
+            raise ZooError(
+                "This model cannot search with a beam. Whisper and other attention decoders can."
+            )
         return dataclasses.replace(self, language=self._code(spec), script=self._script(spec))
 
     def _check_values(self) -> None:
@@ -88,7 +93,8 @@ class Options:
             return "simplified"
         if tags & {"hant", "tw", "hk", "mo"}:
             return "traditional"
-        return "simplified" if spec.labels.script == "keep" else spec.labels.script
+        is_mixed = spec.labels.script == "keep" and not spec.whisper.from_scratch
+        return "simplified" if is_mixed else spec.labels.script
 
 
 def takes_language(spec: ModelSpec) -> bool:

@@ -18,9 +18,10 @@ from zoo.audio.pauses import cut_at_pauses
 from zoo.audio.reading import Clip, Samples, Source, read_blocks
 from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
+from zoo.inference.alignment import Alignment, alignment_of
 from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
 from zoo.inference.engines import Engine, compiled, encode
-from zoo.inference.frame_engine import FrameEngine
+from zoo.inference.head_engine import HeadEngine
 from zoo.inference.options import Options, takes_language
 from zoo.inference.transcript import Passage, Transcript
 from zoo.inference.whisper_engine import WhisperEngine
@@ -46,7 +47,7 @@ class Recognizer:
         keep_compilations()
         self._mesh = data_mesh(jax.local_devices())
         self._spec = spec = bundle.spec
-        self._engine: Engine = FrameEngine(spec, self._mesh)
+        self._engine: Engine = HeadEngine(spec, self._mesh)
         if spec.whisper is not None:
             self._engine = WhisperEngine(spec, spec.whisper, bundle.tokenizer, self._mesh)
         self.model, self.tokenizer = bundle.spec.model, bundle.tokenizer
@@ -106,11 +107,7 @@ class Recognizer:
             options: The other fields of `zoo.inference.Options`.
         """
         audio = audio if _is_many(audio) else [audio]
-        if not (self.model.ctc or self.model.transducer or self.model.decoder):
-            raise ZooError(
-                "This checkpoint is an encoder with no head, so it cannot write text. Use its "
-                "encode, or give it a head with `zoo train finetune/new_head --init MODEL`."
-            )
+        self._need_head()
         for name in options.keys() - (known := setting_names(Options)):
             raise unknown("option", name, [*known, "sample_rate", "batch_size"])
         if batch_size is not None and not 1 <= batch_size <= MOST_BATCH_ROWS:
@@ -136,8 +133,31 @@ class Recognizer:
             states.append(encoded[0, : lengths[0]])
         return np.concatenate(states).astype(np.float32)
 
+    def alignment(self, audio: Audio, *, sample_rate: int | None = None) -> Alignment:
+        """The greedy tokens of one short clip, and the frames that the model drew each from."""
+        source = _source(audio, sample_rate)
+        pieces = cut_at_pauses(
+            read_blocks(source, self.sample_rate), self._longest, self.sample_rate
+        )
+        piece = next(pieces, np.zeros(0, np.float32))
+        if next(pieces, None) is not None:
+            raise ZooError(f"This model aligns clips of up to {self._spec.max_seconds:g} s.")
+        self._need_head()
+        batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
+        options = Options(fallback=False).fitted_to(self._spec)
+        (result,) = self._engine.recognize(self.params, *batch, [options])
+        bundle = Bundle(self._spec, self.tokenizer, self.params)
+        return alignment_of(bundle, self._mesh, *batch, result)
+
     def knows(self, language: str) -> bool:
         return language_code(language) in self.languages
+
+    def _need_head(self) -> None:
+        if not self.model.heads:
+            raise ZooError(
+                "This checkpoint is an encoder with no head, so it cannot write text. Use its "
+                "encode, or give it a head with `zoo train finetune/new_head --init MODEL`."
+            )
 
     def _run(
         self, jobs: Iterable[Job], batch_size: int | None, on_progress: Callable[[float], object]

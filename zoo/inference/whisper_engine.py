@@ -17,6 +17,7 @@ from zoo.inference.engines import Recognized, compiled
 from zoo.inference.options import Options
 from zoo.inference.speech_detection import is_invented
 from zoo.models import Variables, WhisperTokens
+from zoo.models.timestamps import fit_to_segments
 from zoo.nn import KeysValues, TransformerDecoder
 from zoo.runtime import on_cpu
 from zoo.storage.bundle import ModelSpec
@@ -53,7 +54,7 @@ class WhisperEngine:
 
     @property
     def _decoder(self) -> TransformerDecoder:
-        assert self.spec.model.decoder is not None
+        assert isinstance(self.spec.model.decoder, TransformerDecoder)
         return self.spec.model.decoder
 
     def padded_length(self, samples: int) -> int:
@@ -107,7 +108,8 @@ class WhisperEngine:
         temperature: float,
     ) -> dict[int, Attempt]:
         """Searches the rows in `asked`. The others idle, so that the batch keeps its shape."""
-        chosen = [self.tokens.prefix(str(one.language), options.task) for one in asked.values()]
+        task = options.task, self.tokens.from_scratch
+        chosen = [self.tokens.prefix(str(one.language), *task) for one in asked.values()]
         prefixes = np.zeros((len(lengths), len(chosen[0])), np.int32)
         prefixes[list(asked)] = chosen
         beam_size = options.beam_size if temperature == 0 else 1
@@ -122,13 +124,21 @@ class WhisperEngine:
         frames = -(-lengths // self.spec.model.frame_samples)
         align = compiled(programs.align, self.mesh, self._decoder, size)
         spans = np.asarray(align((), queries, memories, found.lengths, frames))
-        attempts = {}
+        attempts, model = {}, self.spec.model
+        frame_seconds = model.frame_samples / model.front_end.sample_rate
         for row, result in asked.items():
             count = int(found.lengths[row])
-            tokens, scores = found.tokens[row, :count].tolist(), found.token_scores[row]
+            written, scores = found.tokens[row, :count], found.token_scores[row]
+            times = fit_to_segments(
+                written.tolist(), spans[row, :count], self.tokens, frame_seconds
+            )
+            is_text = written < self.tokens.end
+            tokens, own = written[is_text].tolist(), scores[:count][is_text]
             looping = count == len(scores) or _repeats(self.tokenizer.decode(tokens))
-            timed = result._replace(tokens=tokens, frames=spans[row, :count], scores=scores[:count])
-            attempts[row] = Attempt(timed._replace(looping=looping), scores[: count + 1].mean())
+            timed = result._replace(
+                tokens=tokens, frames=times[is_text], scores=own, looping=looping
+            )
+            attempts[row] = Attempt(timed, np.append(own, scores[count : count + 1]).mean())
         return attempts
 
     def _prompt(self, text: str | None) -> programs.Prompt | None:

@@ -11,9 +11,12 @@ from jaxtyping import Bool, Float, Int
 from zoo.inference.engines import encode
 from zoo.models import SpeechModel, Variables, WhisperRules, WhisperTokens
 from zoo.models.attention_times import token_frames
+from zoo.models.timestamps import TimedScorer
 from zoo.nn import KeysValues, TransformerDecoder
+from zoo.nn.attention import mean_attention
 from zoo.runtime import Tensor, on_cpu
-from zoo.search import DecoderScorer, Hypotheses, Sampling, beam_search
+from zoo.search import DecoderScorer, Hypotheses, Sampling, Scorer, beam_search
+from zoo.search.label_synchronous import best_per_token
 
 
 class Prompt(NamedTuple):
@@ -73,21 +76,23 @@ def search(
     if prompt is not None:
         capacity, before = capacity - len(prompt.tokens), prompt.length
         prompts = jnp.tile(prompt.tokens, (rows, 1)), jnp.full(rows, before)
-    scorers = (
-        DecoderScorer.create(decoder, {"params": weights}, memories, None, prompts),
+    writer = DecoderScorer.create(decoder, {"params": weights}, memories, None, prompts)
+    scorers: tuple[Scorer, ...] = (
+        TimedScorer(writer, tokens) if tokens.from_scratch else writer,
         WhisperRules(tokens, decoder.vocabulary, prefixes),
     )
     key = jax.random.fold_in(jax.random.key(seed), jnp.int32(100 * temperature))
     sampling = Sampling(temperature, key)
     first = jnp.where(wanted, tokens.start, tokens.end)
     found, (state, _) = beam_search(scorers, first, tokens.end, capacity, beam_size, sampling)
+    state = state.decoder if tokens.from_scratch else state
 
     scores, counts = found.token_scores[:, skipped:], jnp.maximum(found.lengths - skipped, 0)
     text = Hypotheses(found.tokens[:, skipped:], counts, scores.sum(1), scores)
     queries = jax.lax.dynamic_slice_in_dim(state.queries, before + skipped, capacity - skipped, 1)
-    # A beam is ranked by its score per token, or the shortest text would nearly always win.
-    ranks = jnp.where(jnp.isfinite(found.scores), text.scores / (counts + 1), -jnp.inf)
-    best = ranks.reshape(rows, beam_size).argmax(1) + beam_size * jnp.arange(rows)
+    best = best_per_token(
+        jnp.where(jnp.isfinite(found.scores), text.scores, -jnp.inf), counts, beam_size
+    )
     return jax.tree.map(lambda x: x[best], (text, queries))
 
 
@@ -100,7 +105,9 @@ def align(
     counts: Int[Array, " B"],
     frames: Int[Array, " B"],
 ) -> Int[Array, "B size 2"]:
-    return token_frames(queries[:, :size], decoder.alignment_keys(memories), counts, frames)
+    keys = decoder.alignment_keys(memories)
+    frames = jnp.clip(frames, counts + 2, keys.shape[2])
+    return token_frames(mean_attention(queries[:, :size], keys, frames), counts, frames)
 
 
 def _encode_row_by_row(

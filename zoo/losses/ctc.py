@@ -3,9 +3,11 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
-from zoo.losses.lattice import NEVER, Lattice, log_total
+from zoo.losses.lattice import Lattice, best_path, first_frames, log_total, only
+from zoo.losses.softmax import log_softmax_at
+from zoo.padding import zero_padding
 
 
 def ctc_loss(
@@ -19,22 +21,63 @@ def ctc_loss(
 
     Labels that do not fit in their frames give infinity and no gradient.
     """
-    rows, count = labels.shape
-    labels = jnp.where(jnp.arange(count) < label_lengths[:, None], labels, 0)
-    symbols = jnp.full((rows, 2 * count + 1), blank % logits.shape[-1]).at[:, 1::2].set(labels)
-    log_probabilities = jax.nn.log_softmax(logits.astype(jnp.float32))
-    scores = jnp.take_along_axis(log_probabilities, symbols[:, None], axis=2).swapaxes(0, 1)
-    loss = -log_total(scores, lengths, _lattice(symbols, 2 * label_lengths[:, None]))
+    scores, lattice = _describe(logits, labels, label_lengths, blank)
+    loss = -log_total(scores, lengths, lattice)
     return jnp.where((lengths == 0) & (label_lengths == 0), 0, loss)
 
 
-def _lattice(symbols: Int[Array, "B S"], final_state: Int[Array, "B 1"]) -> Lattice:
+def ctc_best_path(
+    logits: Float[Array, "B T V"],
+    lengths: Int[Array, " B"],
+    labels: Int[Array, "B U"],
+    label_lengths: Int[Array, " B"],
+    blank: int = -1,
+) -> Int[Array, "B U 2"]:
+    """Each label's first frame and the frame after its last, in the most probable alignment."""
+    scores, lattice = _describe(logits, labels, label_lengths, blank)
+    path = best_path(scores, lengths, lattice)
+    edges = first_frames(path, jnp.arange(1, scores.shape[-1]))
+    return jnp.minimum(edges, lengths[:, None]).reshape(*labels.shape, 2)
+
+
+def ctc_occupancy(
+    logits: Float[Array, "B T V"],
+    lengths: Int[Array, " B"],
+    labels: Int[Array, "B U"],
+    label_lengths: Int[Array, " B"],
+    blank: int = -1,
+) -> Float[Array, "B U T"]:
+    """The probability, over all alignments, that each label is written at each frame."""
+    scores, lattice = _describe(logits, labels, label_lengths, blank)
+    occupancy = jax.grad(lambda x: log_total(x, lengths, lattice).sum())(scores)
+    return occupancy[..., 1::2].transpose(1, 2, 0)
+
+
+def consistency_loss(
+    first: Float[Array, "B T V"], second: Float[Array, "B T V"], lengths: Int[Array, " B"]
+) -> Float[Array, " B"]:
+    """CR-CTC's term (Yao et al., 2025), for the logits of two augmented views of each clip.
+
+    It is the mean of the two KL divergences, in each of which the teacher has no gradient.
+    """
+    views = jax.nn.log_softmax(jnp.stack([first, second]).astype(jnp.float32))
+    teachers = jax.lax.stop_gradient(views[::-1])
+    return zero_padding((jnp.exp(teachers) * (teachers - views)).sum(-1).mean(0), lengths).sum(1)
+
+
+def _describe(
+    logits: Float[Array, "B T V"],
+    labels: Int[Array, "B U"],
+    label_lengths: Int[Array, " B"],
+    blank: int,
+) -> tuple[Float[Array, "T B S"], Lattice]:
     """Blanks and labels alternate. A path may skip a blank between two labels that differ."""
-    state = jnp.arange(symbols.shape[1])
-
-    def weights(allowed: Bool[Array, "#B S"] | bool) -> Float[Array, "B S"]:
-        return jnp.where(allowed & (state <= final_state), 0.0, NEVER)
-
-    may_skip = (state % 2 == 1) & (symbols != jnp.roll(symbols, 2, axis=1))
-    arcs = jnp.stack([weights(True), weights(True), weights(may_skip)])
-    return Lattice(arcs, weights(state <= 1), weights(state >= final_state - 1))
+    rows, count = labels.shape
+    labels, blank = zero_padding(labels, label_lengths), blank % logits.shape[-1]
+    symbols = jnp.full((rows, 2 * count + 1), blank).at[:, 1::2].set(labels)
+    state, final = jnp.arange(2 * count + 1), 2 * label_lengths[:, None]
+    used = state <= final
+    may_skip = used & (state % 2 == 1) & (symbols != jnp.roll(symbols, 2, axis=1))
+    arcs = only(jnp.stack([used, used, may_skip]))
+    lattice = Lattice(arcs, only(used & (state <= 1)), only(used & (state >= final - 1)))
+    return log_softmax_at(logits, symbols[:, None]).swapaxes(0, 1), lattice

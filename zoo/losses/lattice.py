@@ -4,21 +4,37 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 NEVER = -1e30
 """The log of zero. It is finite, so that differences of it are not NaN."""
+Moves = tuple[tuple[int, int], ...]
 
 
-class Lattice(NamedTuple):
-    """States in a row. At each frame a path stays where it is or moves up to K - 1 states on."""
+@struct.dataclass
+class Lattice:
+    """States in a row, which a path passes through from frame to frame by K kinds of move."""
 
-    arcs: Float[Array, "K B S"]
-    """The log weight of entering each state from `k` states back."""
+    arcs: Float[Array, "*T K B S"]
+    """The log weight of entering each state by each move: at any frame, or at each one."""
     first: Float[Array, "B S"]
     """The log weight of being in each state at the first frame."""
     last: Float[Array, "B S"]
+    spans: Moves | None = struct.field(pytree_node=False, default=None)
+    """The frames (1 or more) and states that each move goes on by. By default, (1, k)."""
+
+    @property
+    def moves(self) -> Moves:
+        return self.spans or tuple((1, k) for k in range(self.arcs.shape[-3]))
+
+
+class Path(NamedTuple):
+    states: Int[Array, "T B"]
+    """A row keeps its state through the frames that it jumps over, and past its length."""
+    moves: Int[Array, "T B"]
+    """The move that ends at each frame, or -1."""
 
 
 @jax.custom_vjp
@@ -27,7 +43,7 @@ def log_total(
 ) -> Float[Array, " B"]:
     """The log of the summed weight of all paths, or -inf if there are none.
 
-    Its gradient for `scores` is each state's occupancy. The lattice's own weights are constants.
+    Its gradient is the occupancy: of each state for `scores`, and of each arc for `lattice.arcs`.
     """
     return _total_and_forward(scores, lengths, lattice)[0]
 
@@ -35,24 +51,48 @@ def log_total(
 def best_path(
     scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice
 ) -> Int[Array, "T B"]:
-    """The state at each frame of the heaviest path. Past its length, a row keeps its last state."""
-    rows, back = jnp.arange(len(lengths)), jnp.arange(len(lattice.arcs))[:, None]
+    """The state at each frame of the heaviest path."""
+    return trace_best(scores, lengths, lattice).states
+
+
+def trace_best(scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice) -> Path:
+    """The heaviest path, with its moves."""
+    scores, lattice = jax.lax.stop_gradient((scores, lattice))
+    rows, kinds = jnp.arange(len(lengths)), jnp.arange(len(lattice.moves))[:, None]
+    frames_back, states_back = jnp.array(lattice.moves).T
     start = jnp.zeros_like(lengths)
-    forward = scores + _sweep(scores, lattice.arcs, lattice.first, start, 1, summed=False)[0]
+    arriving, levels = _sweep(scores, lattice.arcs, lattice.moves, lattice.first, start, 1, False)
+    forward, heights = arriving + scores, levels.cumsum(0)
+    arcs = jnp.asarray(lattice.arcs).reshape(-1, *lattice.arcs.shape[-3:])
 
-    def retreat(state: Array, frame: tuple[Array, Array]) -> tuple[Array, Array]:
-        time, weights = frame
-        ways = jnp.where(back <= state, weights[rows, state - back], 2 * NEVER)
-        state -= jnp.where(time < lengths - 1, (ways + lattice.arcs[:, rows, state]).argmax(0), 0)
-        return state, state
+    def retreat(node: tuple[Array, Array], time: Array) -> tuple[tuple[Array, Array], Path]:
+        frame, state = node
+        before, source = time - frames_back[:, None], state - states_back[:, None]
+        ways = forward[before, rows, source] + (heights[before, rows] - heights[time - 1])
+        ways += arcs[time % len(arcs), kinds, rows, state]
+        move = jnp.where((before >= 0) & (source >= 0), ways, -jnp.inf).argmax(0)
+        ends = (frame == time) & (time > 0)
+        earlier = frame - ends * frames_back[move], state - ends * states_back[move]
+        return earlier, Path(state, jnp.where(ends, move, -1))
 
-    last = (forward[lengths - 1, rows] + lattice.last).argmax(-1)
-    return jax.lax.scan(retreat, last, (jnp.arange(len(scores)), forward), reverse=True)[1]
+    last = jnp.asarray(lengths) - 1, (forward[lengths - 1, rows] + lattice.last).argmax(-1)
+    return jax.lax.scan(retreat, last, jnp.arange(len(scores)), reverse=True)[1]
+
+
+def first_frames(states: Int[Array, "T B"], wanted: Int[Array, " U"]) -> Int[Array, "B U"]:
+    """When a path reaches, or passes, each of the wanted states."""
+    return jax.vmap(jnp.searchsorted, (1, None))(states, wanted)
+
+
+def only(allowed: Bool[Array, "..."]) -> Float[Array, "..."]:
+    """The log weights that allow just these."""
+    return jnp.where(allowed, 0, NEVER).astype(jnp.float32)
 
 
 def _sweep(
     scores: Float[Array, "T B S"],
-    arcs: Float[Array, "K B S"],
+    arcs: Float[Array, "*T K B S"],
+    moves: Moves,
     entry: Float[Array, "B S"],
     entry_frames: Int[Array, " B"],
     direction: int,
@@ -60,47 +100,74 @@ def _sweep(
 ) -> tuple[Float[Array, "T B S"], Float[Array, "T B"]]:
     """The weight of all paths, or the best, into each state before its score, from either end.
 
-    Each frame is shifted to a maximum of 0, which keeps float32 exact enough on long inputs.
+    Each frame is lowered by a level, which keeps float32 exact enough on long inputs.
     """
 
-    def advance(previous: Array, frame: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        time, frame_scores = frame
-        ways = [_shift(previous, direction * k) + arcs[k] for k in range(len(arcs))]
+    def advance(recent: list[Array], frame: tuple) -> tuple[list[Array], tuple[Array, Array]]:
+        time, frame_scores, frame_arcs = frame
+        weights = arcs if frame_arcs is None else frame_arcs
+        ways = [
+            _shift(recent[frames - 1], direction * states) + weights[kind]
+            for kind, (frames, states) in enumerate(moves)
+        ]
         best = jnp.max(jnp.stack(ways), 0)
         arriving = best + jnp.log(sum(jnp.exp(way - best) for way in ways)) if summed else best
-        arriving = jnp.where((time == entry_frames)[:, None], entry, arriving)
-        level = arriving.max(-1, keepdims=True)
-        arriving = jnp.maximum(arriving - level, NEVER)
-        return arriving + frame_scores, (arriving, level[:, 0])
+        entering = (time == entry_frames)[:, None]
+        live = [jnp.where(entering, entry, arriving)]
+        live += [jnp.where(entering, NEVER, older) for older in recent[:-1]]
+        level = jnp.stack(live).max((0, 2))
+        arriving, *older = (jnp.maximum(x - level[:, None], NEVER) for x in live)
+        return [arriving + frame_scores, *older], (arriving, level)
 
-    frames = jnp.arange(len(scores)), scores
-    return jax.lax.scan(advance, entry, frames, reverse=direction < 0)[1]
+    frames = jnp.arange(len(scores)), scores, arcs if arcs.ndim == 4 else None
+    recent = [jnp.asarray(entry, scores.dtype)] * max(frames for frames, _ in moves)
+    return jax.lax.scan(advance, recent, frames, reverse=direction < 0)[1]
 
 
-def _shift(x: Float[Array, "B S"], by: int) -> Float[Array, "B S"]:
-    return jax.lax.pad(x, jnp.float32(NEVER), [(0, 0, 0), (by, -by, 0)])
+def _shift(x: Float[Array, "*T B S"], states: int, frames: int = 0) -> Float[Array, "*T B S"]:
+    edges = [(frames, -frames, 0), (0, 0, 0), (states, -states, 0)]
+    if abs(states) >= x.shape[-1] or (x.ndim == 3 and abs(frames) >= len(x)):
+        return jnp.full_like(x, NEVER)
+    return jax.lax.pad(x, jnp.array(NEVER, x.dtype), edges[-x.ndim :])
 
 
 def _total_and_forward(
     scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice
 ) -> tuple[Float[Array, " B"], tuple]:
-    within = jnp.arange(len(scores))[:, None] < lengths
+    within, start = jnp.arange(len(scores))[:, None] < lengths, jnp.zeros_like(lengths)
     scores = jnp.where(within[..., None], jnp.maximum(scores, NEVER), 0)
-    arriving, levels = _sweep(scores, lattice.arcs, lattice.first, jnp.zeros_like(lengths), 1)
+    arriving, levels = _sweep(scores, lattice.arcs, lattice.moves, lattice.first, start, 1)
     forward = arriving + scores
     final = forward[lengths - 1, jnp.arange(len(lengths))] + lattice.last
     total = jax.nn.logsumexp(final, -1) + jnp.sum(levels, 0, where=within)
     impossible = (total < NEVER / 2) | (lengths == 0)
-    saved = scores, lengths, lattice, forward, within & ~impossible
+    saved = scores, lengths, lattice, forward, levels, total, within & ~impossible
     return jnp.where(impossible, -jnp.inf, total), saved
 
 
-def _occupancies(saved: tuple, cotangent: Float[Array, " B"]) -> tuple[Array, None, None]:
-    scores, lengths, lattice, forward, counted = saved
-    leaving = jnp.stack([_shift(arcs, -k) for k, arcs in enumerate(lattice.arcs)])
-    backward, _ = _sweep(scores, leaving, lattice.last, lengths - 1, -1)
-    occupancy = jax.nn.softmax(forward + backward)
-    return jnp.where(counted[..., None], occupancy * cotangent[:, None], 0), None, None
+def _occupancies(saved: tuple, cotangent: Float[Array, " B"]) -> tuple[Array, None, Lattice]:
+    scores, lengths, lattice, forward, levels, total, counted = saved
+    moves, entering = lattice.moves, jnp.unstack(lattice.arcs, axis=-3)
+    leaving = [_shift(x, -move[1], -move[0]) for x, move in zip(entering, moves, strict=True)]
+    backward, later = _sweep(scores, jnp.stack(leaving, -3), moves, lattice.last, lengths - 1, -1)
+    before = levels.cumsum(0)[..., None]
+    after = (jax.lax.cumsum(jnp.where(counted, later, 0), reverse=True) - total)[..., None]
+
+    def scaled(shares: Float[Array, "T B S"]) -> Float[Array, "T B S"]:
+        return jnp.where(counted[..., None], shares * cotangent[:, None], 0)
+
+    def of_move(weights: Array, frames: int, states: int) -> Float[Array, "T B S"]:
+        local = _shift(forward, states, frames) + weights + scores + backward
+        return scaled(jnp.exp(local + (_shift(before, 0, frames) + after)))
+
+    if all(frames == 1 for frames, _ in moves):  # Every path is in some state at every frame.
+        of_states = jax.nn.softmax(forward + backward)
+    else:
+        of_states = jnp.exp(forward + backward + (before + after))
+    of_arcs = jnp.stack([of_move(x, *move) for x, move in zip(entering, moves, strict=True)], 1)
+    of_lattice = jax.tree.map(jnp.zeros_like, lattice)
+    of_arcs = of_arcs if lattice.arcs.ndim == 4 else of_arcs.sum(0)
+    return scaled(of_states), None, of_lattice.replace(arcs=of_arcs)
 
 
 log_total.defvjp(_total_and_forward, _occupancies)

@@ -1,18 +1,12 @@
 """What training minimises. The trainer knows a model only through its objective."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, Key
 
-from zoo.audio.augmentation import SpecAugment
-from zoo.components import component
 from zoo.data.batch import Batch
-from zoo.errors import ZooError
-from zoo.losses import cross_entropy, ctc_loss
 from zoo.models.speech_model import SpeechModel, Variables
 
 
@@ -23,6 +17,8 @@ class Outcome(NamedTuple):
     """Events to add up over the run."""
     state: Variables
     """New values for collections other than "params"."""
+    weights: Mapping[str, Float[Array, ""] | float] = {}
+    """Of each loss in the total. The default is 1."""
 
 
 class Objective:
@@ -42,47 +38,3 @@ class Objective:
         step: Int[Array, ""],
     ) -> Outcome:
         raise NotImplementedError
-
-
-@component
-@dataclass(frozen=True)
-class Supervised(Objective):
-    """The loss of the labels, per token: CTC, or a decoder's cross-entropy."""
-
-    spec_augment: SpecAugment | None = None
-    counters = ("unaligned_clips",)
-
-    def prepare(self, model: SpeechModel, vocabulary: int) -> SpeechModel:
-        if model.ctc is None or model.decoder is not None or model.transducer is not None:
-            raise ZooError("Training needs SpeechModel.ctc = @CtcHead(), and no other head.")
-        return model.clone(ctc=model.ctc.clone(vocabulary=vocabulary))
-
-    def __call__(
-        self,
-        model: SpeechModel,
-        variables: Variables,
-        batch: Batch,
-        key: Key[Array, ""],
-        step: Int[Array, ""],
-    ) -> Outcome:
-        bound: Any = model.bind(variables, rngs={"dropout": key})
-
-        def augment(frames: Float[Array, "B T F"], lengths: Int[Array, " B"]) -> Array:
-            if self.spec_augment is None:
-                return frames
-            return self.spec_augment(frames, lengths, jax.random.wrap_key_data(batch.keys))
-
-        states, lengths = bound.hear(batch.samples, batch.lengths, augment)
-        if model.decoder is not None:  # Its labels run from the start token to the end token.
-            logits = bound.decoder(batch.labels[:, :-1], states, model.padding(lengths))
-            counts = jnp.maximum(batch.label_lengths - 1, 0)
-            loss = cross_entropy(logits, batch.labels[:, 1:], counts).sum(), counts.sum(dtype=float)
-            return Outcome({"decoder": loss}, {"unaligned_clips": jnp.int32(0)}, {})
-        losses = ctc_loss(
-            bound.ctc(states), lengths, batch.labels, batch.label_lengths, bound.ctc.blank
-        )
-        unaligned = batch.real & jnp.isposinf(losses)
-        counted = batch.real & ~unaligned
-        tokens = jnp.sum(jnp.maximum(batch.label_lengths, 1), where=counted, dtype=jnp.float32)
-        total = jnp.where(counted, losses, 0).sum()
-        return Outcome({"ctc": (total, tokens)}, {"unaligned_clips": unaligned.sum()}, {})

@@ -10,18 +10,20 @@ from jax import Array
 from jaxtyping import Float, Int, Key
 
 from zoo.audio.features import FrontEnd, RawWaveform, WhisperLogMel
-from zoo.components import component
+from zoo.components import Fraction, component
+from zoo.models.head import Head, Targets
 from zoo.nn import (
     CtcHead,
+    Decoder,
     Encoder,
     FeatureNormalization,
     Subsampling,
     TransducerHead,
-    TransformerDecoder,
 )
 from zoo.nn.normalization import Normalization
 from zoo.runtime import on_cpu
 
+HEADS = ("head", "transducer", "decoder", "ctc")
 Variables = dict[str, Any]
 Dtype = Literal["auto", "float32", "bfloat16"]
 Augment = Callable[[Array, Array], Array]
@@ -37,11 +39,17 @@ class SpeechModel(nn.Module):
     subsampling: Subsampling
     encoder: Encoder
     ctc: CtcHead | None = None
-    decoder: TransformerDecoder | None = None
+    decoder: Decoder | None = None
     normalization: Normalization = "global"
     dtype: Dtype = "auto"
     """Of matrix products. "auto" is float32 on a CPU and bfloat16 on accelerators."""
     transducer: TransducerHead | None = None
+    head: Head | None = None
+    """Any other kind. The first there is of head, transducer, decoder and ctc writes the text."""
+    ctc_search_weight: Fraction = 0.3
+    """The share of the CTC head's prefix scores, when a decoder beside it is searched."""
+    end_token: int | None = None
+    """Starts and ends a decoder's text, unless that has Whisper's format. Training sets it."""
 
     def setup(self) -> None:
         self.normalize = FeatureNormalization(self.normalization)
@@ -64,6 +72,9 @@ class SpeechModel(nn.Module):
             outputs["decoder"] = self.decoder(tokens, states, self.padding(lengths))
         if self.transducer is not None and tokens is not None:
             outputs["transducer"] = self.transducer(states, tokens)
+        if self.head is not None and tokens is not None and self.is_initializing():
+            frames = jnp.zeros((*tokens.shape, 2), int)
+            self.head.loss(states, lengths, Targets(tokens, jnp.ones_like(lengths), frames))
         return outputs
 
     def hear(
@@ -107,7 +118,12 @@ class SpeechModel(nn.Module):
     @property
     def frame_samples(self) -> int:
         """How many samples lie between the encoder's frames."""
-        return self.front_end.hop * self.subsampling.stride
+        return self.front_end.hop * self.subsampling.stride * self.encoder.stride
+
+    @property
+    def heads(self) -> dict[str, nn.Module]:
+        """Those that it has, by name, starting with the one that writes the text."""
+        return {name: getattr(self, name) for name in HEADS if getattr(self, name) is not None}
 
     @property
     def compute_dtype(self) -> jnp.dtype:

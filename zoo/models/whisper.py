@@ -25,6 +25,8 @@ class WhisperTokens:
     tasks: tuple[tuple[str, int], ...]
     suppressed: tuple[int, ...]
     suppressed_first: tuple[int, ...]
+    from_scratch: bool = False
+    """A model of our own is searched with its timestamps, and has never seen a prompt."""
 
     @property
     def no_speech(self) -> int:
@@ -38,6 +40,9 @@ class WhisperTokens:
     def timestamp(self, seconds: float) -> int:
         return self.no_timestamps + 1 + round(seconds / TIMESTAMP_SECONDS)
 
+    def seconds(self, timestamp: int) -> float:
+        return (timestamp - self.timestamp(0)) * TIMESTAMP_SECONDS
+
     def prefix(self, language: str, task: str, timed: bool = False) -> list[int]:
         """The tokens between the start token and the text."""
         told = [dict(self.languages)[language], dict(self.tasks)[task]] if self.languages else []
@@ -46,7 +51,7 @@ class WhisperTokens:
 
 @struct.dataclass
 class WhisperRules:
-    """Allows the prefix, and then only text."""
+    """Allows the prefix, and then only text and, for a model of our own, timestamps."""
 
     tokens: WhisperTokens = struct.field(pytree_node=False)
     vocabulary: int = struct.field(pytree_node=False)
@@ -60,6 +65,7 @@ class WhisperRules:
     ) -> tuple[Float[Array, "B V"], Int[Array, " B"]]:
         ids, size, at = np.arange(self.vocabulary), self.prefix.shape[1], position[:, None]
         text = (ids <= self.tokens.end) & ~np.isin(ids, self.tokens.suppressed)
+        text |= (ids > self.tokens.no_timestamps) & self.tokens.from_scratch
         opening = text & ~np.isin(ids, self.tokens.suppressed_first)
 
         prefix = jnp.repeat(self.prefix, len(position) // len(self.prefix), axis=0)

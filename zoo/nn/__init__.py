@@ -6,14 +6,25 @@ exactly when `apply` is given a "dropout" key.
 """
 
 from zoo.nn.attention import Attention, KeysValues
+from zoo.nn.branchformer import EBranchformerEncoder
 from zoo.nn.conformer import ConformerEncoder, ConformerLayer
 from zoo.nn.ctc_head import CtcHead
-from zoo.nn.decoder import TransformerDecoder
+from zoo.nn.decoder import Decoder
 from zoo.nn.encoder import Encoder
 from zoo.nn.kernels import attend
 from zoo.nn.layers import Dropout, FeedForward, Linear
+from zoo.nn.lstm import Lstm, LstmEncoder
 from zoo.nn.masks import Mask
+from zoo.nn.mocha import MonotonicChunkwiseAttention
 from zoo.nn.normalization import FeatureNormalization
+from zoo.nn.predictors import LstmPredictor, Predictor, StatelessPredictor, TransformerPredictor
+from zoo.nn.speller import LstmDecoder
+from zoo.nn.speller_attention import (
+    AdditiveAttention,
+    DotProductAttention,
+    LocationAwareAttention,
+    SpellerAttention,
+)
 from zoo.nn.subsampling import (
     Conv1dSubsampling,
     Conv2dSubsampling,
@@ -23,32 +34,49 @@ from zoo.nn.subsampling import (
     WaveformSubsampling,
     stack_frames,
 )
-from zoo.nn.transducer import LstmPredictor, TransducerHead
+from zoo.nn.tdnn import TdnnEncoder
+from zoo.nn.transducer import RnaHead, TransducerHead
 from zoo.nn.transformer import TransformerEncoder, TransformerLayer
+from zoo.nn.transformer_decoder import TransformerDecoder
 from zoo.padding import valid_frames
 
 __all__ = [
+    "AdditiveAttention",
     "Attention",
     "ConformerEncoder",
     "ConformerLayer",
     "Conv1dSubsampling",
     "Conv2dSubsampling",
     "CtcHead",
+    "Decoder",
+    "DotProductAttention",
     "Dropout",
+    "EBranchformerEncoder",
     "Encoder",
     "FeatureNormalization",
     "FeedForward",
     "FrameStacking",
     "KeysValues",
     "Linear",
+    "LocationAwareAttention",
+    "Lstm",
+    "LstmDecoder",
+    "LstmEncoder",
     "LstmPredictor",
     "Mask",
+    "MonotonicChunkwiseAttention",
+    "Predictor",
+    "RnaHead",
     "SeparableSubsampling",
+    "SpellerAttention",
+    "StatelessPredictor",
     "Subsampling",
+    "TdnnEncoder",
     "TransducerHead",
     "TransformerDecoder",
     "TransformerEncoder",
     "TransformerLayer",
+    "TransformerPredictor",
     "WaveformSubsampling",
     "attend",
     "stack_frames",

@@ -9,8 +9,9 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.errors import ZooError
-from zoo.nn.kernels import Kernel, attend
-from zoo.nn.layers import Linear
+from zoo.nn.kernels import MASKED, Kernel, attend
+from zoo.nn.layers import Linear, precision_of
+from zoo.nn.long_attention import attend_in_windows, attend_linearly, block_size
 from zoo.nn.masks import Mask
 from zoo.nn.positions import Positions, RelativePositions, rotate
 
@@ -20,9 +21,9 @@ class KeysValues(NamedTuple):
     values: Float[Array, "B H S E"]
 
     def write(self, new: "KeysValues", positions: Int[Array, "B T"]) -> "KeysValues":
-        """This cache with `new` written at each row's own positions."""
-        rows = jnp.arange(len(self.keys))[:, None, None]
-        index = rows, jnp.arange(self.keys.shape[1])[:, None], positions[:, None]
+        """This cache with `new` written at each row's own positions. It wraps around."""
+        rows, size = jnp.arange(len(self.keys))[:, None, None], self.keys.shape[2]
+        index = rows, jnp.arange(self.keys.shape[1])[:, None], positions[:, None] % size
         return jax.tree.map(lambda old, x: old.at[index].set(x, unique_indices=True), self, new)
 
 
@@ -31,6 +32,7 @@ class Attention(nn.Module):
     heads: int
     positions: Positions = "none"
     kernel: Kernel = "auto"
+    linear: bool = False
 
     def setup(self) -> None:
         if self.width % (self.heads * (2 if self.positions == "rotary" else 1)):
@@ -46,14 +48,29 @@ class Attention(nn.Module):
         """Self-attention. With a cache, `x` continues each row from `mask.start`."""
         query, seen, bias = self._split(self.query(x)), self.project(x), None
         positions = mask.query_positions(x.shape[1])
-        if self.positions == "rotary":
-            query, seen = rotate(query, positions), seen._replace(keys=rotate(seen.keys, positions))
-        if self.positions == "relative":
-            if cache is not None:
-                raise ZooError("A cache works with rotary or absolute positions, not relative.")
-            query, bias = self.relative(query)
+
+        def turn(x: Array) -> Array:
+            return rotate(x, positions) if self.positions == "rotary" else x
+
+        relative = self.relative if self.positions == "relative" else None
+        if self.linear:
+            if relative is not None or mask.causal or not mask.is_plain:
+                raise ZooError(
+                    "Linear attention takes no window and no relative positions. Try 'rotary' ones."
+                )
+            return self._join(attend_linearly(query, *seen, mask.lengths, turn)), seen
+        query, seen = turn(query), seen._replace(keys=turn(seen.keys))
         if cache is not None:
+            if relative is not None:
+                raise ZooError("A cache works with rotary or absolute positions, not relative.")
             seen = cache.write(seen, positions)
+        elif mask.window and mask.chunk is None:
+            window = mask.window[0], 0 if mask.causal else mask.window[1]
+            if x.shape[1] > block_size(window) + sum(window):
+                attended = attend_in_windows(query, *seen, mask.lengths, window, relative)
+                return self._join(attended), seen
+        if relative is not None:
+            query, bias = relative(query)
         return self._join(attend(query, *seen, mask, bias, self.kernel)), seen
 
     def cross(
@@ -73,3 +90,25 @@ class Attention(nn.Module):
 
     def _join(self, x: Float[Array, "B H T E"]) -> Float[Array, "B T D"]:
         return self.output(x.swapaxes(1, 2).reshape(len(x), -1, self.width))
+
+
+def mean_attention(
+    queries: Float[Array, "B U A E"],
+    keys: Float[Array, "B A S E"],
+    lengths: Int[Array, " B"] | None,
+) -> Float[Array, "B U S"]:
+    """The weights of some heads, averaged. One head's are held at a time."""
+    (rows, count, heads, size), frames = queries.shape, keys.shape[2]
+    allowed = Mask(lengths).dense(count, frames)
+
+    def add_head(total: Array, head: Array) -> tuple[Array, None]:
+        scores = jnp.einsum(
+            "bue,bse->bus",
+            queries[:, :, head],
+            keys[:, head],
+            precision=precision_of(keys),
+            preferred_element_type=jnp.float32,
+        )
+        return total + jax.nn.softmax(jnp.where(allowed, scores * size**-0.5, MASKED)), None
+
+    return jax.lax.scan(add_head, jnp.zeros((rows, count, frames)), jnp.arange(heads))[0] / heads

@@ -9,10 +9,10 @@ from jaxtyping import Float, Int
 from zoo.components import Fraction, Size, component
 from zoo.nn.attention import Attention
 from zoo.nn.convolution import DepthwiseConvolution
-from zoo.nn.encoder import Encoder
+from zoo.nn.encoder import Encoded, Encoder
 from zoo.nn.kernels import Kernel
-from zoo.nn.layers import Dropout, FeedForward, Linear, layer_norm, scan_layers
-from zoo.nn.masks import Mask
+from zoo.nn.layers import Dropout, FeedForward, Linear, layer_norm
+from zoo.nn.masks import Mask, Reach
 from zoo.nn.normalization import ChannelNorm
 from zoo.nn.positions import AbsolutePositions, Positions
 from zoo.padding import zero_padding
@@ -35,9 +35,7 @@ class ConvolutionModule(nn.Module):
     ) -> Float[Array, "B T D"]:
         width = x.shape[-1]
         x = jax.nn.glu(Linear(2 * width, name="expand")(x))
-        if lengths is not None:
-            x = zero_padding(x, lengths)
-        x = DepthwiseConvolution(self.size, name="depthwise")(x)
+        x = DepthwiseConvolution(self.size, name="depthwise")(zero_padding(x, lengths))
         x = ChannelNorm(name="norm")(x) if self.batch_norm else layer_norm(x, "norm")
         return Linear(width, name="contract")(jax.nn.swish(x))
 
@@ -50,6 +48,7 @@ class ConformerLayer(nn.Module):
     dropout: float = 0.0
     kernel: Kernel = "auto"
     batch_norm: bool = False
+    linear_attention: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"], mask: Mask) -> Float[Array, "B T D"]:
@@ -59,7 +58,12 @@ class ConformerLayer(nn.Module):
             for which in ("first", "second")
         )
         attention = Attention(
-            x.shape[-1], self.heads, self.positions, self.kernel, name="attention"
+            x.shape[-1],
+            self.heads,
+            self.positions,
+            self.kernel,
+            self.linear_attention,
+            name="attention",
         )
         convolution = ConvolutionModule(self.convolution_size, self.batch_norm, name="convolution")
 
@@ -85,11 +89,11 @@ class ConformerEncoder(Encoder):
     """For imported weights: the convolution module has BatchNorm with frozen statistics."""
     scale_input: bool = False
     """Multiplies the input by the square root of the width."""
+    window: Reach | None = None
+    linear_attention: bool = False
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
-    ) -> tuple[Float[Array, "B T D"], Int[Array, " B"] | None]:
+    def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
         if self.scale_input:
             x *= self.width**0.5
         add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
@@ -102,6 +106,8 @@ class ConformerEncoder(Encoder):
             self.dropout,
             self.kernel,
             self.batch_norm,
+            self.linear_attention,
             name="layers",
         )
-        return scan_layers(layer, self.layers, x, lambda layer, x: layer(x, Mask(lengths))), lengths
+        mask = Mask(lengths, window=self.window)
+        return self.run_layers(layer, self.layers, x, lengths, lambda one, x: one(x, mask))

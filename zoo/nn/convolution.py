@@ -21,9 +21,12 @@ class Convolution(Linear):
 
     size: int = 3
     stride: int = 1
+    dilation: int = 1
 
     def __call__(self, x: Float[Array, "B ... C"]) -> Float[Array, "B ... F"]:
-        return super().__call__(jnp.concatenate([*_taps(x, self.size, self.stride)], -1))
+        return super().__call__(
+            jnp.concatenate([*_taps(x, self.size, self.stride, self.dilation)], -1)
+        )
 
 
 class UnpaddedConvolution(nn.Module):
@@ -44,11 +47,13 @@ class UnpaddedConvolution(nn.Module):
         return y
 
 
-def _taps(x: Float[Array, "B ... C"], size: int, stride: int) -> Iterator[Float[Array, "B ... C"]]:
+def _taps(
+    x: Float[Array, "B ... C"], size: int, stride: int, dilation: int = 1
+) -> Iterator[Float[Array, "B ... C"]]:
     """What each tap of a kernel reads."""
     extents = x.shape[1:-1]
-    x = jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * len(extents), (0, 0)])
-    for shifts in itertools.product(range(size), repeat=len(extents)):
+    x = jnp.pad(x, [(0, 0), *[(size // 2 * dilation,) * 2] * len(extents), (0, 0)])
+    for shifts in itertools.product(range(0, size * dilation, dilation), repeat=len(extents)):
         ends = (len(x), *map(sum, zip(shifts, extents, strict=True)), x.shape[-1])
         yield jax.lax.slice(x, (0, *shifts, 0), ends, (1, *[stride] * len(extents), 1))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -14,6 +14,7 @@ from jaxtyping import Float
 from zoo.runtime import on_cpu
 
 Activation = Literal["relu", "gelu", "swish"]
+EPSILON = 1e-5
 
 
 def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -36,7 +37,7 @@ def precision_of(x: Array) -> str | None:
 
 def layer_norm(x: Float[Array, "... D"], name: str) -> Float[Array, "... D"]:
     """LayerNorm with float32 statistics and PyTorch's epsilon, inside a compact method."""
-    return nn.LayerNorm(1e-5, x.dtype, name=name)(x)
+    return nn.LayerNorm(EPSILON, x.dtype, name=name)(x)
 
 
 class Linear(nn.Module):
@@ -105,20 +106,37 @@ class FeedForward(nn.Module):
 
 
 def scan_layers(
-    layer: nn.Module, count: int, x: Float[Array, "B T D"], run: Callable[[nn.Module, Array], Array]
-) -> Float[Array, "B T D"]:
-    """Runs `count` copies of a layer. Their weights are stacked, and they compile once."""
+    layer: nn.Module,
+    count: int,
+    x: Float[Array, "B T D"],
+    run: Callable[[nn.Module, Array], tuple[Array, Any]],
+) -> tuple[Float[Array, "B T D"], Any]:
+    """Runs `count` copies of a layer. Their weights are stacked, and they compile once.
 
-    def body(layer: nn.Module, x: Array) -> tuple[Array, None]:
-        return run(layer, x), None
-
+    `run` returns a layer's output, and whatever else is wanted of each layer, which is stacked.
+    """
     # For the backward pass, a CPU recomputes all but the linear layers faster than it stores them.
     policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
     scanned = nn.scan(
-        nn.remat(body, prevent_cse=False, policy=policy) if on_cpu() else body,
+        nn.remat(run, prevent_cse=False, policy=policy) if on_cpu() else run,
         variable_axes={"params": 0, "statistics": 0},
         split_rngs={"params": True, "dropout": True},
         length=count,
         check_constancy_invariants=False,
     )
-    return scanned(layer, x)[0]
+    return scanned(layer, x)
+
+
+def recur(
+    module: nn.Module,
+    advance: Callable[[Any, Any], tuple[Any, Any]],
+    state: Any,
+    inputs: Any,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """`lax.scan` along the second axis, for a step that calls layers of `module`."""
+    inputs = jax.tree.map(lambda x: x.swapaxes(0, 1), inputs)
+    if module.is_initializing():  # Weights have to be made outside the loop.
+        advance(state, jax.tree.map(lambda x: x[0], inputs))
+    state, outputs = jax.lax.scan(advance, state, inputs, reverse=reverse)
+    return state, jax.tree.map(lambda x: x.swapaxes(0, 1), outputs)

@@ -1,9 +1,16 @@
 """Descriptions of which keys a query may see."""
 
+from typing import Annotated
+
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
 from jaxtyping import Bool, Int
+
+from zoo.components import Range
+
+Reach = Annotated[tuple[int, int], Range("two counts of 0 or more", lambda pair: min(pair) >= 0)]
+"""How many frames before and after its own a frame attends to."""
 
 
 @struct.dataclass
@@ -19,11 +26,13 @@ class Mask:
     """How many keys before and after its own position a query sees."""
     chunk: int | None = struct.field(pytree_node=False, default=None)
     """A query sees up to the end of its own chunk of this many positions."""
+    earliest: Int[Array, " B"] | None = None
+    """Each row's first key, when padding comes before it."""
 
     @property
     def is_plain(self) -> bool:
         """Whether lengths and causality say it all."""
-        return self.start is None and self.window is None and self.chunk is None
+        return all(x is None for x in (self.start, self.window, self.chunk, self.earliest))
 
     def query_positions(self, queries: int) -> Int[Array, "#B T"]:
         return jnp.arange(queries)[None] + (0 if self.start is None else self.start[:, None])
@@ -33,6 +42,8 @@ class Mask:
         allowed = jnp.ones((1, 1, keys), bool)
         if self.lengths is not None:
             allowed &= key < self.lengths[:, None, None]
+        if self.earliest is not None:
+            allowed &= key >= self.earliest[:, None, None]
         if self.causal:
             allowed &= key <= query
         if self.window is not None:

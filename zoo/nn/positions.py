@@ -69,7 +69,7 @@ class ConvolutionalPositions(nn.Module):
     ) -> Float[Array, "B T D"]:
         if x.shape[-1] % self.groups:
             raise ZooError(f"A width of {x.shape[-1]} does not give {self.groups} position groups.")
-        x = x if lengths is None else zero_padding(x, lengths)
+        x = zero_padding(x, lengths)
         return x + gelu(GroupedConvolution(self.size, self.groups, name="convolution")(x))
 
 
@@ -78,23 +78,27 @@ class RelativePositions(nn.Module):
 
     @nn.compact
     def __call__(
-        self, query: Float[Array, "B H T E"]
-    ) -> tuple[Float[Array, "B H T E"], Float[Array, "B H T T"]]:
+        self, query: Float[Array, "B H T E"], before: int = 0, after: int = 0
+    ) -> tuple[Float[Array, "B H T E"], Float[Array, "B H T S"]]:
+        """The keys are the queries' own frames, and this many more on either side."""
         rows, heads, frames, size = query.shape
         content, position = (
             self.param(name, nn.initializers.zeros, (heads, size))[:, None].astype(query.dtype)
             for name in ("content_bias", "position_bias")
         )
-        distances = sinusoids(jnp.arange(frames - 1, -frames - 1, -1), heads * size)
+        distances = sinusoids(
+            jnp.arange(before + frames - 1, -frames - after - 1, -1), heads * size
+        )
         keys = Linear(heads * size, use_bias=False, name="key")(distances.astype(query.dtype))
         scores = jnp.einsum(
             "bhte,bher->bhtr",
             (query + position) * size**-0.5,
             # With a copy for each row, neither the scores nor their gradient need transposing.
-            jnp.broadcast_to(keys.T.reshape(heads, size, -1), (rows, heads, size, 2 * frames)),
+            jnp.broadcast_to(keys.T.reshape(heads, size, -1), (rows, heads, size, len(keys))),
             precision=precision_of(query),
         )
-        # Reading rows of 2T as rows of 2T - 1 shifts row t by t, so column s is distance t - s.
-        width = max(2 * frames - 1, 1)
+        # Reading rows of R as rows of R - 1 shifts row t by t, so each column is one key's.
+        width = max(len(keys) - 1, 1)
         flat = scores.reshape(rows, heads, -1)[..., frames - 1 : frames - 1 + frames * width]
-        return query + content, flat.reshape(rows, heads, frames, width)[..., :frames]
+        shifted = flat.reshape(rows, heads, frames, width)
+        return query + content, shifted[..., : before + frames + after]

@@ -10,10 +10,10 @@ from jaxtyping import Float, Int
 
 from zoo.components import Fraction, Size, component
 from zoo.nn.attention import Attention, KeysValues
-from zoo.nn.encoder import Encoder
+from zoo.nn.encoder import Encoded, Encoder
 from zoo.nn.kernels import Kernel
-from zoo.nn.layers import Activation, Dropout, FeedForward, layer_norm, scan_layers
-from zoo.nn.masks import Mask
+from zoo.nn.layers import EPSILON, Activation, Dropout, FeedForward, layer_norm
+from zoo.nn.masks import Mask, Reach
 from zoo.nn.positions import AbsolutePositions, ConvolutionalPositions, Positions
 
 Norm = Literal["pre", "post"]
@@ -30,9 +30,12 @@ class TransformerLayer(nn.Module):
     positions: Positions = "none"
     dropout: float = 0.0
     kernel: Kernel = "auto"
+    linear_attention: bool = False
 
     def setup(self) -> None:
-        self.attention = Attention(self.width, self.heads, self.positions, self.kernel)
+        self.attention = Attention(
+            self.width, self.heads, self.positions, self.kernel, self.linear_attention
+        )
         self.cross_attention = Attention(self.width, self.heads, kernel=self.kernel)
         self.feed_forward = FeedForward(self.hidden, self.activation)
 
@@ -88,11 +91,11 @@ class TransformerEncoder(Encoder):
     position_size: Size = 128
     """With `position_groups`, the shape of convolutional positions."""
     position_groups: Size = 16
+    window: Reach | None = None
+    linear_attention: bool = False
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
-    ) -> tuple[Float[Array, "B T D"], Int[Array, " B"] | None]:
+    def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
         if self.positions == "convolutional":
             shape = self.position_size, self.position_groups
             x = ConvolutionalPositions(*shape, name="positions")(x, lengths)
@@ -101,9 +104,12 @@ class TransformerEncoder(Encoder):
             add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
             x = add_positions(x, jnp.arange(x.shape[1])[None])
         x = Dropout(self.dropout)(x)
-        layer = transformer_layer(self, name="layers")
-        x = scan_layers(layer, self.layers, x, lambda layer, x: layer(x, Mask(lengths))[0])
-        return (layer_norm(x, "final_norm") if self.norm == "pre" else x), lengths
+        layer = transformer_layer(self, linear_attention=self.linear_attention, name="layers")
+        mask, is_pre = Mask(lengths, window=self.window), self.norm == "pre"
+        finish = nn.LayerNorm(EPSILON, x.dtype, name="final_norm") if is_pre else jnp.asarray
+        return self.run_layers(
+            layer, self.layers, x, lengths, lambda one, x: one(x, mask)[0], finish
+        )
 
 
 def transformer_layer(owner: nn.Module, **placement: Any) -> TransformerLayer:

@@ -5,7 +5,7 @@ from typing import Any
 
 from zoo.audio.features import NemoLogMel
 from zoo.models import SpeechModel
-from zoo.nn import ConformerEncoder, CtcHead, SeparableSubsampling, TransducerHead
+from zoo.nn import ConformerEncoder, CtcHead, LstmPredictor, SeparableSubsampling, TransducerHead
 from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import (
     BLANK,
@@ -55,8 +55,8 @@ def layout(model: SpeechModel, checkpoint: Checkpoint) -> Layout:
         "subsampling/projection": "encoder.subsampling.linear",
         "ctc/projection": "ctc_head",
         "transducer/projection": "encoder_projector",
-        "transducer/predictor": "decoder.embedding",
-        "transducer/predictor/projection": "decoder.decoder_projector",
+        "transducer": "decoder.embedding",
+        "transducer/prediction": "decoder.decoder_projector",
         "transducer/output": "joint.head",
     }
     taps: dict[str, tuple[int, ...]] = {
@@ -70,17 +70,18 @@ def layout(model: SpeechModel, checkpoint: Checkpoint) -> Layout:
         for ours, place, size in (("depthwise", 3 * number - 1, 3), ("pointwise", 3 * number, 1)):
             names[f"subsampling/{ours}_{number}"] = f"encoder.subsampling.layers.{place}"
             taps[f"subsampling/{ours}_{number}"] = size, size
-    for number in range(model.transducer.layers if model.transducer else 0):
+    config = checkpoint.settings("config")
+    for number in range(config["num_decoder_layers"] if model.transducer else 0):
         for ours, theirs in (("input", "ih"), ("hidden", "hh")):
             cell = f"transducer/predictor/layer_{number}/{ours}"
             names[f"{cell}/kernel"] = f"decoder.lstm.weight_{theirs}_l{number}"
             names[f"{cell}/bias"] = f"decoder.lstm.bias_{theirs}_l{number}"
-    config = checkpoint.settings("config")["encoder_config"]
+    encoder = config["encoder_config"]
     biases = {
         "attention_bias": r"(_proj|linear\d)\.bias",
         "convolution_bias": r"wise_conv\d?\.bias",
     }
-    absent = [pattern for setting, pattern in biases.items() if not config.get(setting, True)]
+    absent = [pattern for setting, pattern in biases.items() if not encoder.get(setting, True)]
     return Layout(names, taps, zero="|".join([NOTHING, *absent]), ignored="num_batches_tracked")
 
 
@@ -131,7 +132,7 @@ def _transducer(checkpoint: Checkpoint, config: dict[str, Any]) -> TransducerHea
     return TransducerHead(
         tokens,
         config["decoder_hidden_size"],
-        config["num_decoder_layers"],
+        LstmPredictor(config["decoder_hidden_size"], layers=config["num_decoder_layers"]),
         tuple(config["durations"] if config["model_type"] == "parakeet_tdt" else ()),
         config.get("max_symbols_per_step", 10),
     )

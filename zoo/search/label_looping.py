@@ -27,7 +27,7 @@ class _Cursor(NamedTuple):
 def transducer_greedy_search(
     head: TransducerHead, variables: Any, states: Float[Array, "B T D"], lengths: Int[Array, " B"]
 ) -> Hypotheses:
-    """The best symbol at each point, for an RNN-T or a TDT with the weights `variables`."""
+    """The best symbol at each point, for an RNN-T, RNA or TDT with the weights `variables`."""
     bound: Any = head.bind(variables)
     rows, capacity = jnp.arange(len(states)), states.shape[1] * head.max_symbols
     frames = bound.projection(states)
@@ -66,11 +66,11 @@ def transducer_greedy_search(
             found.frames.at[rows, found.lengths].set(cursor.span),
         )
         # A row that is left on a blank has ended, so its state no longer matters.
-        return cursor, found, *bound.predictor(state, cursor.token, states.dtype)
+        return cursor, found, *bound.predict(state, cursor.token, states.dtype)
 
     blanks, zero, nothing = jnp.full(len(rows), head.blank, int), 0 * rows, jnp.zeros(len(rows))
     spans = jnp.zeros((len(rows), capacity, 2), int)
     cursor = _Cursor(zero, zero, nothing, blanks, nothing, spans[:, 0])
     empty = Hypotheses(spans[..., 0], zero, nothing, jnp.zeros(spans.shape[:2]), spans)
-    loop: Any = cursor, empty, *bound.predictor(None, blanks, states.dtype)
+    loop: Any = cursor, empty, *bound.predict(None, blanks, states.dtype)
     return jax.lax.while_loop(lambda loop: (loop[0].frame < lengths).any(), add_label, loop)[1]

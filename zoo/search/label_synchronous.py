@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int, Key
+from jaxtyping import Bool, Float, Int, Key
 
 from zoo.search.hypotheses import Hypotheses
 from zoo.search.scorers import Scorer
@@ -22,6 +22,7 @@ class Sampling(NamedTuple):
 class _Loop(NamedTuple):
     position: Int[Array, ""]
     latest: Int[Array, " BK"]
+    ended: Bool[Array, " BK"]
     found: Hypotheses
     states: tuple[Any, ...]
 
@@ -40,20 +41,22 @@ def beam_search(
     capacity: int,
     beam_size: int,
     sampling: Sampling | None = None,
+    wanted: Bool[Array, " B"] | None = None,
 ) -> tuple[Hypotheses, tuple[Any, ...]]:
     """Keeps the best `beam_size` hypotheses from `first` until `end`, or for `capacity` tokens.
 
     Returns that many rows for each input, best first, and the scorers' last states for those rows.
-    A row whose first token is `end` is padding, and stays empty. Sampling needs a beam of one.
+    Rows that are not `wanted`, by default those that start with `end`, stay empty. Sampling needs a
+    beam of one.
     """
-    rows = len(first) * beam_size
+    rows, idle = len(first) * beam_size, first == end if wanted is None else ~wanted
 
     def advance(loop: _Loop) -> _Loop:
         steps = [s.step(state, loop.latest) for s, state in zip(scorers, loop.states, strict=True)]
         scores, states = zip(*steps, strict=True)
         total, found = sum(scores[1:], start=scores[0]), loop.found
         only_end = jnp.where(jnp.arange(total.shape[1]) == end, 0, -jnp.inf)
-        total = jnp.where((loop.latest == end)[:, None], only_end, total)
+        total = jnp.where(loop.ended[:, None], only_end, total)
         if beam_size == 1:
             parents, latest = jnp.arange(rows), _choose(total, sampling, loop.position)
         else:
@@ -71,7 +74,7 @@ def beam_search(
             found.scores + score,
             found.token_scores.at[:, loop.position].set(score),
         )
-        return _Loop(loop.position + 1, latest, found, states)
+        return _Loop(loop.position + 1, latest, latest == end, found, states)
 
     empty = Hypotheses(
         jnp.full((rows, capacity), end, int),
@@ -81,11 +84,19 @@ def beam_search(
     )
     states = tuple(scorer.start(rows, capacity) for scorer in scorers)
     loop = jax.lax.while_loop(
-        lambda loop: (loop.position < capacity) & (loop.latest != end).any(),
+        lambda loop: (loop.position < capacity) & ~loop.ended.all(),
         advance,
-        _Loop(jnp.int32(0), first.repeat(beam_size), empty, states),
+        _Loop(jnp.int32(0), first.repeat(beam_size), idle.repeat(beam_size), empty, states),
     )
     return loop.found, loop.states
+
+
+def best_per_token(
+    scores: Float[Array, " BK"], lengths: Int[Array, " BK"], beam_size: int
+) -> Int[Array, " B"]:
+    """The best row of each beam. By its whole score, the shortest would nearly always win."""
+    ranks = (scores / (lengths + 1)).reshape(-1, beam_size)
+    return ranks.argmax(1) + beam_size * jnp.arange(len(ranks))
 
 
 def _choose(

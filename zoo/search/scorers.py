@@ -3,13 +3,12 @@
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 from jax import Array
 from jaxtyping import Float, Int
 
-from zoo.nn.attention import KeysValues
-from zoo.nn.decoder import DecoderContext, DecoderState, TransformerDecoder
-from zoo.nn.masks import Mask
+from zoo.nn.decoder import Decoder
 
 
 class Scorer(Protocol):
@@ -24,43 +23,58 @@ class Scorer(Protocol):
 
 @struct.dataclass
 class DecoderScorer:
-    """A Transformer decoder's log probabilities, given the encoder's states."""
+    """An attention decoder's log probabilities, given the encoder's states."""
 
-    decoder: TransformerDecoder = struct.field(pytree_node=False)
+    decoder: Decoder = struct.field(pytree_node=False)
     variables: Any
-    context: DecoderContext
+    context: Any
     prompt: tuple[Int[Array, "B P"], Int[Array, " B"]] | None = None
-    """Tokens that come before those of the search, and how many each row has."""
+    """For a Transformer: tokens that come before those of the search, and each row's count."""
+    weight: float = struct.field(pytree_node=False, default=1.0)
 
     @classmethod
     def create(
         cls,
-        decoder: TransformerDecoder,
+        decoder: Decoder,
         variables: Any,
-        states: Float[Array, "B S D"] | list[KeysValues],
+        states: Any,
         lengths: Int[Array, " B"] | None,
         prompt: tuple[Int[Array, "B P"], Int[Array, " B"]] | None = None,
+        weight: float = 1.0,
     ) -> "DecoderScorer":
-        """`states` may also be the memories of an earlier scorer's context."""
-        bound: Any = decoder.bind(variables)
-        memories = states if isinstance(states, list) else bound.remember(states)
-        context = DecoderContext(bound.unstacked(), memories, Mask(lengths))
-        return cls(decoder, variables, context, prompt)
+        """`states` are what the decoder's `prepare` takes."""
+        context = decoder.apply(variables, states, lengths, method="prepare")
+        return cls(decoder, variables, context, prompt, weight)
 
-    def start(self, rows: int, capacity: int) -> DecoderState:
-        dtype = self.context.memories[0].keys.dtype
+    def start(self, rows: int, capacity: int) -> Any:
         if self.prompt is None:
-            return self.decoder.initial_state(rows, capacity, dtype)
+            return self._call("start", rows, capacity)
         tokens, lengths = self.prompt
-        empty = self.decoder.initial_state(len(tokens), capacity + tokens.shape[1], dtype)
-        result: Any = self.decoder.apply(self.variables, self.context, empty, tokens, method="step")
-        state = result[1]._replace(position=lengths)  # The search overwrites the prompt's padding.
+        empty = self._call("start", len(tokens), capacity + tokens.shape[1])
+        # The search overwrites the prompt's padding.
+        state = self._call("step", empty, tokens)[1]._replace(position=lengths)
         return jax.tree.map(lambda x: x.repeat(rows // len(tokens), axis=0), state)
 
+    def step(self, state: Any, tokens: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
+        logits, state = self._call("step", state, tokens[:, None])
+        return self.weight * jax.nn.log_softmax(logits), state
+
+    def _call(self, method: str, *inputs: Any) -> Any:
+        return self.decoder.apply(self.variables, self.context, *inputs, method=method)
+
+
+@struct.dataclass
+class LengthLimit:
+    """Allows only the end, which is the last symbol, once a row has its number of tokens."""
+
+    limits: Int[Array, " B"]
+    symbols: int = struct.field(pytree_node=False)
+
+    def start(self, rows: int, capacity: int) -> Int[Array, " BK"]:
+        return self.limits.repeat(rows // len(self.limits))
+
     def step(
-        self, state: DecoderState, tokens: Int[Array, " B"]
-    ) -> tuple[Float[Array, "B V"], DecoderState]:
-        result: Any = self.decoder.apply(
-            self.variables, self.context, state, tokens[:, None], method="step"
-        )
-        return jax.nn.log_softmax(result[0]), result[1]
+        self, left: Int[Array, " BK"], tokens: Int[Array, " BK"]
+    ) -> tuple[Float[Array, "BK V"], Int[Array, " BK"]]:
+        allowed = (left[:, None] > 0) | (jnp.arange(self.symbols) == self.symbols - 1)
+        return jnp.where(allowed, 0, -jnp.inf), left - 1

@@ -2,6 +2,8 @@
 
 from zoo.text.labels import LabelTransform
 from zoo.text.languages import language_code
+from zoo.text.lexical_tokenizers import PhonemeTokenizer
+from zoo.text.lexicon import read_lexicon
 from zoo.text.normalizers import NORMALIZERS, get_normalizer
 from zoo.text.scripts import is_unspaced, join_texts
 from zoo.text.tokenizers import (
@@ -9,23 +11,37 @@ from zoo.text.tokenizers import (
     HuggingFaceTokenizer,
     SentencePieceTokenizer,
     Tokenizer,
+)
+from zoo.text.units import (
+    Bytes,
+    Characters,
+    Morphemes,
+    Phonemes,
+    SentencePieces,
+    Units,
+    Words,
     find_tokenizer,
 )
-from zoo.text.units import Characters, SentencePieces, Units
 
 __all__ = [
     "NORMALIZERS",
+    "Bytes",
     "CharacterTokenizer",
     "Characters",
     "HuggingFaceTokenizer",
     "LabelTransform",
+    "Morphemes",
+    "PhonemeTokenizer",
+    "Phonemes",
     "SentencePieceTokenizer",
     "SentencePieces",
     "Tokenizer",
     "Units",
+    "Words",
     "find_tokenizer",
     "get_normalizer",
     "is_unspaced",
     "join_texts",
     "language_code",
+    "read_lexicon",
 ]

@@ -1,6 +1,6 @@
 """Scripts that are written without spaces between words."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import regex
 
@@ -10,6 +10,9 @@ UNSPACED = (
 )
 _UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(r"\w+")
+_UNIT = regex.compile(rf"{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED}).)+")
+LONGEST_WORD = 16
+"""In characters of an unspaced script."""
 _OPENING = r"[\p{Ps}\p{Pi}]"
 _TIMED_WORD = regex.compile(
     rf"(?:{_OPENING}|[^\P{{P}}%&@#])*+"
@@ -33,6 +36,19 @@ def find_words(text: str) -> list[regex.Match[str]]:
     Each one's group "spoken" is without the punctuation.
     """
     return list(_TIMED_WORD.finditer(text))
+
+
+def split_words(text: str, known: Container[str] = ()) -> list[str]:
+    """Splits at spaces. Unspaced scripts are cut into the longest `known` words, or characters."""
+    words = []
+    for run in text.split():
+        units, first = _UNIT.findall(run), 0
+        while first < len(units):
+            ends = range(min(first + LONGEST_WORD, len(units)), first + 1, -1)
+            end = next((end for end in ends if "".join(units[first:end]) in known), first + 1)
+            words.append("".join(units[first:end]))
+            first = end
+    return words
 
 
 def join_texts(texts: Iterable[str]) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from zoo.errors import ZooError
 from zoo.files import atomically
 
 BROKEN = "\ufffd"
@@ -42,7 +41,7 @@ class Tokenizer:
             first = end
 
     def uncovered(self, text: str) -> set[str]:
-        """The characters of `text` that this tokenizer cannot write."""
+        """The characters or words of `text` that this tokenizer cannot write."""
         return set(text) - set(self.decode(self.encode(text)))
 
     def save(self, folder: Path) -> None:
@@ -64,6 +63,19 @@ class CharacterTokenizer(Tokenizer):
 
     def decode(self, tokens: Sequence[int]) -> str:
         return "".join(self.characters[token] for token in tokens)
+
+
+class ByteTokenizer(Tokenizer):
+    """UTF-8, which covers every script with 256 tokens."""
+
+    filename = "bytes.json"
+    size = 256
+
+    def encode(self, text: str) -> list[int]:
+        return list(text.encode(errors="ignore"))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return bytes(tokens).decode(errors="replace")
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -108,14 +120,3 @@ class HuggingFaceTokenizer(Tokenizer):
     def added_tokens(self) -> dict[str, int]:
         added = self._tokenizer.get_added_tokens_decoder()
         return {added[number].content: number for number in sorted(added)}
-
-
-def find_tokenizer(folder: Path) -> Tokenizer | None:
-    """The tokenizer stored in a folder, if there is one."""
-    for kind in (CharacterTokenizer, SentencePieceTokenizer, HuggingFaceTokenizer):
-        if (path := folder / kind.filename).exists():
-            try:
-                return kind(path.read_bytes())
-            except Exception as error:  # The tokenizers library raises plain Exceptions.
-                raise ZooError(f"Cannot read the tokenizer {path}: {error}") from None
-    return None

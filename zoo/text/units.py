@@ -4,11 +4,31 @@ import io
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from zoo.components import Size, component
 from zoo.errors import ZooError
-from zoo.text.tokenizers import CharacterTokenizer, SentencePieceTokenizer, Tokenizer
+from zoo.text.lexical_tokenizers import MorphemeTokenizer, PhonemeTokenizer, WordTokenizer, marked
+from zoo.text.lexicon import lexicon_key, read_lexicon, read_pronunciations
+from zoo.text.scripts import split_words
+from zoo.text.tokenizers import (
+    ByteTokenizer,
+    CharacterTokenizer,
+    HuggingFaceTokenizer,
+    SentencePieceTokenizer,
+    Tokenizer,
+)
+
+TOKENIZERS = (
+    CharacterTokenizer,
+    SentencePieceTokenizer,
+    HuggingFaceTokenizer,
+    ByteTokenizer,
+    WordTokenizer,
+    PhonemeTokenizer,
+    MorphemeTokenizer,
+)
 
 
 class Units:
@@ -54,3 +74,74 @@ class SentencePieces(Units):
             reason = str(error).rpartition("] ")[2].partition(" Increase")[0]
             raise ZooError(f"SentencePieces.size = {self.size} does not work: {reason}") from None
         return SentencePieceTokenizer(stored.getvalue())
+
+
+@component
+@dataclass(frozen=True)
+class Bytes(Units):
+    def build(self, labels: Iterable[str]) -> Tokenizer:
+        return ByteTokenizer(b'{"encoding": "utf-8"}')
+
+
+@component
+@dataclass(frozen=True)
+class Words(Units):
+    """Every word of the training text."""
+
+    segmented: bool = False
+    """Whether spaces mark the words of unspaced scripts. If not, each character is one."""
+
+    def build(self, labels: Iterable[str]) -> Tokenizer:
+        split = str.split if self.segmented else split_words
+        return WordTokenizer.create((word for label in labels for word in split(label)), {})
+
+
+@component
+@dataclass(frozen=True)
+class Phonemes(Units):
+    """Every phone of the lexicon. A word takes its first pronunciation."""
+
+    lexicon: str
+    keep_stress: bool = True
+    """If not, digits are cut from the end of each phone."""
+
+    def build(self, labels: Iterable[str]) -> Tokenizer:
+        lexicon: dict[str, str] = {}
+        for word, phones, _ in read_pronunciations(self.lexicon):
+            if not self.keep_stress:
+                phones = [phone.rstrip("0123456789") or phone for phone in phones]
+            lexicon.setdefault(word, " ".join(phones))
+        return PhonemeTokenizer.create(" ".join(lexicon.values()).split(), lexicon)
+
+
+@component
+@dataclass(frozen=True)
+class Morphemes(Units):
+    """The morphemes of the training text, and its characters to spell other words with."""
+
+    lexicon: str
+
+    def build(self, labels: Iterable[str]) -> Tokenizer:
+        lexicon: dict[str, str] = {}
+        for word, parts, line in read_lexicon(self.lexicon):
+            morphemes = lexicon_key(" ".join(parts)).replace("+", " ").split()
+            if "".join(morphemes) != word:
+                raise ZooError(
+                    f"{self.lexicon}, line {line}: {' '.join(parts)!r} does not spell {word!r}."
+                )
+            lexicon.setdefault(word, " ".join(morphemes))
+        cutter, units = MorphemeTokenizer.create((), lexicon), set[str]()
+        for word, parts in (found for label in labels for found in cutter.morphemes(label)):
+            units.update(parts, word, *map(marked, word))
+        return MorphemeTokenizer.create(units, lexicon)
+
+
+def find_tokenizer(folder: Path) -> Tokenizer | None:
+    """The tokenizer stored in a folder, if there is one."""
+    for kind in TOKENIZERS:
+        if (path := folder / kind.filename).exists():
+            try:
+                return kind(path.read_bytes())
+            except Exception as error:  # The tokenizers library raises plain Exceptions.
+                raise ZooError(f"Cannot read the tokenizer {path}: {error}") from None
+    return None

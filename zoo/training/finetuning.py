@@ -5,19 +5,23 @@ import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
+from flax import traverse_util
+
+from zoo.components import differences, to_json
 from zoo.data.manifests import Utterance
 from zoo.errors import ZooError, some
 from zoo.inference import Recognizer, Transcript
 from zoo.inference.loading import read_model
 from zoo.inference.options import takes_language
+from zoo.models.speech_model import HEADS, SpeechModel, Variables
 from zoo.nn import CtcHead
 from zoo.storage.bundle import Bundle
-from zoo.text import LabelTransform, language_code
-from zoo.training.recipe import Pretrained
+from zoo.text import LabelTransform, Tokenizer, language_code
+from zoo.training.recipe import Pretrained, WarmStart
 
 log = logging.getLogger(__name__)
-HEADS = ("ctc", "decoder", "transducer")
 TEXTS_SAMPLED, CLIPS_SAMPLED = 1000, 8
 
 
@@ -27,20 +31,55 @@ def read_base(pretrained: Pretrained) -> Bundle:
     spec, model, variables = bundle.spec, bundle.spec.model, bundle.variables
     if pretrained.dropout is not None:
         parts = {name: part for name in ("encoder", "decoder") if (part := getattr(model, name))}
-        model = model.clone(
-            **{name: x.clone(dropout=pretrained.dropout) for name, x in parts.items()}
-        )
+        changed = {name: x.clone(dropout=pretrained.dropout) for name, x in parts.items()}
+        if (head := model.transducer) is not None:
+            predictor = head.predictor.clone(dropout=pretrained.dropout)
+            changed["transducer"] = head.clone(predictor=predictor)
+        model = model.clone(**changed)
     if pretrained.head == "new":
-        model = model.clone(ctc=CtcHead(), decoder=None, transducer=None)
+        model = model.clone(**dict.fromkeys(HEADS) | {"ctc": CtcHead(), "end_token": None})
         spec = dataclasses.replace(
             spec, labels=LabelTransform(), languages=(), whisper=None, lag=0.0
         )
         body = {name: part for name, part in variables["params"].items() if name not in HEADS}
         variables = variables | {"params": body}
-    elif model.ctc is None and model.decoder is None:
-        has = "a transducer head, which cannot be trained" if model.transducer else "no head"
-        raise ZooError(f"{pretrained.model} has {has}. Give it one for CTC with finetune/new_head.")
+    elif not model.heads:
+        raise ZooError(
+            f"{pretrained.model} has no head. Give it one for CTC with finetune/new_head."
+        )
     return bundle._replace(spec=dataclasses.replace(spec, model=model), variables=variables)
+
+
+def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> Variables:
+    """The encoder and what feeds it, and the CTC head too if it writes the same tokens."""
+    if not start.model:
+        log.warning(
+            "This config is meant to start from a trained encoder, named by --init: see its first "
+            "lines. It starts from random weights instead, and may need many more steps."
+        )
+        return {}
+    base = read_model(start.model)
+    theirs, parts = base.spec.model, ["normalize", "subsampling", "encoder"]
+    if theirs.ctc == model.ctc and base.tokenizer.stored == tokenizer.stored:
+        parts.append("ctc")
+
+    def body(variables: Variables) -> Variables:
+        return {kind: {x: tree[x] for x in parts if x in tree} for kind, tree in variables.items()}
+
+    def described(model: SpeechModel) -> Any:
+        settings = model.front_end, model.normalization, type(model.encoder)
+        shapes = traverse_util.flatten_dict(body(model.shapes()))
+        return settings, {path: x.shape for path, x in shapes.items()}
+
+    if described(theirs) != described(model):
+        changes = [
+            change
+            for name in ("front_end", "normalization", "subsampling", "encoder")
+            for change in differences(*(to_json(getattr(x, name)) for x in (theirs, model)), name)
+        ]
+        raise ZooError(f"The encoder of {start.model} does not fit this config: {some(changes)}.")
+    log.info("Starting from the encoder%s of %s.", " and CTC head" * ("ctc" in parts), start.model)
+    return body(base.variables)
 
 
 def fit_labels(labels: LabelTransform, utterances: Iterable[Utterance]) -> LabelTransform:

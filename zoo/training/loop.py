@@ -21,7 +21,7 @@ from zoo.errors import ZooError
 from zoo.evaluation.error_rates import Score
 from zoo.evaluation.runs import evaluate
 from zoo.inference import Recognizer
-from zoo.models import SpeechModel, Variables
+from zoo.models import Variables
 from zoo.models.lora import merge_updates
 from zoo.progress import console, progress_bar
 from zoo.runtime import ROWS
@@ -123,10 +123,10 @@ class Trainer:
                 state = TrainState(**restore(self.workdir, first, like._asdict(), whole))
             else:
                 state = jax.jit(create, out_shardings=whole)(self.recipe.seed, self.given)
-                self.given.clear()
-                if model.normalization == "global" and isinstance(self.recipe.model, SpeechModel):
+                if model.normalization == "global" and not self.given:
                     statistics = feature_statistics(model.front_end, self.pipeline)
                     state.variables["statistics"]["normalize"] = jax.device_put(statistics, whole)
+                self.given.clear()
             programs = {shape: future.result() for shape, future in pending.items()}
         log.info(
             "Compiled in %.1f s; batch shapes: %d.", time.perf_counter() - began, len(programs)
@@ -152,7 +152,8 @@ class Trainer:
         score = evaluate(
             recognizer, self.dev, normalizer=normalizer, speech_detection=False, fallback=False
         ).score
-        metrics.write(step, {"dev_wer": score.wer, "dev_cer": score.cer})
+        rates = {"dev_wer": score.wer, "dev_cer": score.cer}
+        metrics.write(step, {"dev_per": score.wer} if score.metric == "per" else rates)
         return score
 
 

@@ -1,12 +1,14 @@
 """What a config builds: everything that decides a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
 from zoo.components import Count, Fraction, Range, Size, component
 from zoo.data.plan import Batching
+from zoo.errors import ZooError
 from zoo.models import LoRA, Objective, SpeechModel, Supervised
 from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
+from zoo.training.multitask import Multitask
 from zoo.training.optimizer import AdamW
 
 
@@ -39,6 +41,15 @@ class Pretrained:
 
 @component
 @dataclass(frozen=True)
+class WarmStart:
+    """Starts the recipe's own architecture from the encoder of a model that has the same one."""
+
+    model: str = ""
+    """Anything that `zoo.load` takes. `--init` sets it."""
+
+
+@component
+@dataclass(frozen=True)
 class Recipe:
     model: SpeechModel | Pretrained
     steps: Size
@@ -55,3 +66,24 @@ class Recipe:
     """Parts that keep their weights, such as "encoder" or "decoder/embedding"."""
     lora: LoRA | None = None
     """Trains low-rank updates, and a new head, in place of the weights."""
+    warm_start: WarmStart | None = None
+    multitask: Multitask | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, SpeechModel):
+            if self.multitask is not None:
+                self.multitask.check(self.model)
+        elif self.warm_start or self.multitask:
+            raise ZooError(
+                "Recipe.warm_start and Recipe.multitask need a SpeechModel, not Pretrained."
+            )
+
+    @property
+    def origin(self) -> Pretrained | WarmStart | None:
+        """What names the model that it starts from."""
+        return self.model if isinstance(self.model, Pretrained) else self.warm_start
+
+    def starting_from(self, model: str) -> "Recipe":
+        if isinstance(self.model, Pretrained):
+            return replace(self, model=replace(self.model, model=model))
+        return replace(self, warm_start=WarmStart(model))

@@ -37,7 +37,8 @@ def train(
         config: A .gin file, the name of a shipped config, or a Recipe.
         workdir: Where checkpoints and metrics go.
         data: Folders with train.jsonl and dev.jsonl. A resumed run recalls its own.
-        init: The model that a fine-tuning config starts from. A resumed run recalls its own.
+        init: The model that a fine-tuning or warm-started config starts from. A
+            resumed run recalls its own.
         steps: Where to stop, counted from the start. It leaves the schedule alone.
         seed: Replaces the config's.
         bindings: gin bindings that override the config's.
@@ -51,10 +52,11 @@ def train(
         from_json(to_json(config)) if isinstance(config, Recipe) else read_config(config, bindings)
     )
     if isinstance(recipe.model, SpeechModel):
-        if init is not None:
+        if init is not None and recipe.warm_start is None:
             raise ZooError(
                 "--init brings its own architecture, and this config has one. Use finetune/full, "
-                "finetune/lora or finetune/new_head."
+                "finetune/lora or finetune/new_head. To take only its encoder, set "
+                "Recipe.warm_start = @WarmStart()."
             )
         recipe.objective.prepare(recipe.model, 1).shapes()  # One that cannot be built fails here.
     folders = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))

@@ -13,14 +13,15 @@ from zoo.data.index import Index, build_index
 from zoo.data.manifests import Utterance, read_manifest
 from zoo.data.pipeline import Pipeline
 from zoo.data.plan import Plan
+from zoo.data.segments import cut_at_segments, segments_of, translation_of
 from zoo.errors import ZooError, some
-from zoo.evaluation.runs import read_labelled
+from zoo.evaluation.runs import read_labelled, scorable
 from zoo.files import read_json
 from zoo.models import Variables
 from zoo.runtime import data_mesh
 from zoo.storage.bundle import SOURCE, SPEC_FILE, ModelSpec, copy_settings, read_spec, write_spec
-from zoo.text import LabelTransform, Tokenizer, find_tokenizer
-from zoo.training.finetuning import fit_labels, read_base, unstated_language
+from zoo.text import LabelTransform, Tokenizer, find_tokenizer, language_code
+from zoo.training.finetuning import fit_labels, read_base, unstated_language, warm_weights
 from zoo.training.loop import Trainer
 from zoo.training.recipe import Pretrained, Recipe
 from zoo.training.windows import Windows
@@ -49,7 +50,7 @@ def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: 
     if resuming:
         language = read_json(workdir / SPEC_FILE).get("unstated_language")
         start = Start(*read_spec(workdir), {}, language)
-    elif not sum(bool(x.text) for x in utterances()):  # Reads every line, so a bad one is named.
+    elif not sum(len(_texts(recipe, x)) for x in utterances()):  # A bad line is named here.
         raise ZooError(f"There is no text to learn in {folders[0] / 'train.jsonl'}.")
     else:
         start = _start(workdir, recipe, utterances)
@@ -57,7 +58,7 @@ def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: 
 
     windows = None
     if spec.model.window:
-        windows = Windows(spec, start.language, [] if spec.whisper else tokenizer.encode(" "))
+        windows = Windows(spec, start.language, [] if _is_whisper(spec) else tokenizer.encode(" "))
     index = _index(workdir, recipe, start, windows, utterances, dev)
     packing = windows.size if windows else None, index.language_numbers if spec.whisper else None
     plan = Plan(index.samples, index.tokens, recipe.batching, rate, recipe.seed, *packing)
@@ -74,6 +75,7 @@ def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: 
             languages = tuple(sorted({*languages, *filter(None, index.codes)}))
         spec = dataclasses.replace(spec, max_seconds=longest, languages=languages, lora=recipe.lora)
         write_spec(workdir, spec, unstated_language=start.language)
+    dev = scorable(dev, tokenizer)
     mesh = data_mesh(jax.devices())
     join = windows.join if windows else None
     pipeline = Pipeline(index, plan, rate, mesh.size, recipe.monitoring.workers, join)
@@ -99,10 +101,32 @@ def _start(workdir: Path, recipe: Recipe, utterances: Callable[[], Iterator[Utte
         base.tokenizer.save(workdir)
         return Start(spec, base.tokenizer, weights, language)
     if tokenizer is None:
-        tokenizer = recipe.units.build(spec.labels(x.text) for x in utterances() if x.text)
+        tokenizer = recipe.units.build(
+            spec.labels(text) for x in utterances() for text in _texts(recipe, x)
+        )
         tokenizer.save(workdir)
-    model = recipe.objective.prepare(spec.model, tokenizer.size)
-    return Start(dataclasses.replace(spec, model=model), tokenizer, weights, is_new_head=True)
+    language = None
+    if (multitask := recipe.multitask) is not None:
+        clips = (clip for x in utterances() for clip in cut_at_segments(x, math.inf))
+        spec = multitask.prepare(spec, tokenizer.size, clips)
+        language = multitask.language and language_code(multitask.language)
+    else:
+        spec = dataclasses.replace(spec, model=recipe.objective.prepare(spec.model, tokenizer.size))
+    if recipe.warm_start is not None:
+        weights = warm_weights(recipe.warm_start, spec.model, tokenizer)
+    return Start(spec, tokenizer, weights, language, is_new_head=True)
+
+
+def _texts(recipe: Recipe, utterance: Utterance) -> list[str]:
+    """All that a run learns to write for an utterance."""
+    texts = [utterance.text]
+    if recipe.multitask is not None:
+        texts += [translation_of(utterance), *(x.text for x in segments_of(utterance))]
+    return [text for text in texts if text]
+
+
+def _is_whisper(spec: ModelSpec) -> bool:
+    return spec.whisper is not None and not spec.whisper.from_scratch
 
 
 def _index(
@@ -118,7 +142,7 @@ def _index(
 
         def label(text: str) -> str:  # Whisper starts its text with a space.
             text = spec.labels(text)
-            return f" {text}" if text and spec.whisper else text
+            return f" {text}" if text and _is_whisper(spec) else text
 
         _report_uncovered(tokenizer, "training", (label(x.text or "") for x in utterances()))
         _report_uncovered(tokenizer, "dev", (label(x.text or "") for x in dev))
@@ -127,13 +151,14 @@ def _index(
             size = windows.size
             seconds = min(seconds, size.samples / rate * min(recipe.batching.speeds))
             tokens = size.tokens - size.row_tokens - size.clip_tokens
-        build_index(workdir / INDEX, utterances(), label, tokenizer, rate, seconds, tokens)
+        clips, multitask = utterances(), spec.whisper is not None and spec.whisper.from_scratch
+        if multitask:
+            clips = (clip for x in utterances() for clip in cut_at_segments(x, seconds))
+        build_index(workdir / INDEX, clips, label, tokenizer, rate, seconds, tokens, multitask)
     return Index(workdir / INDEX)
 
 
 def _report_uncovered(tokenizer: Tokenizer, split: str, labels: Iterator[str]) -> None:
     if uncovered := sorted({x for label in labels for x in tokenizer.uncovered(label)}):
-        listed = some([repr(character) for character in uncovered], 100)
-        log.warning(
-            "The tokenizer cannot write these characters of the %s text: %s.", split, listed
-        )
+        listed = some([repr(part) for part in uncovered], 100)
+        log.warning("The tokenizer cannot write these parts of the %s text: %s.", split, listed)

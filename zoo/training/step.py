@@ -33,22 +33,28 @@ def initial_state(
     return TrainState(variables, optimizer, {name: jnp.int32(0) for name in names})
 
 
+def mean_loss(
+    recipe: Recipe, model: SpeechModel, variables: Variables, batch: Batch, step: Int[Array, ""]
+) -> tuple[Array, Outcome]:
+    key = jax.random.fold_in(jax.random.key(recipe.seed), step)
+    outcome = recipe.objective(model, variables, batch, key, step)
+    weighted = [outcome.weights.get(name, 1) * mean for name, mean in _means(outcome).items()]
+    return jnp.stack(weighted).sum(), outcome
+
+
 def train_step(
     recipe: Recipe, model: SpeechModel, state: TrainState, batch: Batch, step: Int[Array, ""]
 ) -> tuple[TrainState, dict[str, Array]]:
     """Takes the step that follows `step` completed ones. One that is not finite changes nothing."""
-    key = jax.random.fold_in(jax.random.key(recipe.seed), step)
 
     def variables_with(trained: Any) -> Variables:
         return state.variables | {"params": with_trained(state.variables["params"], trained)}
 
-    def mean_loss(params: Any) -> tuple[Array, Outcome]:
-        outcome = recipe.objective(model, variables_with(params), batch, key, step)
-        means = [total / jnp.maximum(count, 1) for total, count in outcome.losses.values()]
-        return jnp.stack(means).sum(), outcome
+    def loss_of(trained: Any) -> tuple[Array, Outcome]:
+        return mean_loss(recipe, model, variables_with(trained), batch, step)
 
     params = trainable(recipe, state.variables["params"])
-    (loss, outcome), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
+    (loss, outcome), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
     transform = recipe.optimizer.build(recipe.steps)
     updates, optimizer = transform.update(gradients, state.optimizer, params)
     variables = variables_with(optax.apply_updates(params, updates)) | outcome.state
@@ -61,4 +67,10 @@ def train_step(
     counters["skipped_in_a_row"] = jnp.where(finite, 0, state.counters["skipped_in_a_row"] + 1)
     rate = recipe.optimizer.schedule(recipe.steps)(step - state.counters["skipped_steps"])
     metrics = {"loss": loss, "gradient_norm": norm, "learning_rate": rate, **counters}
+    if len(outcome.losses) > 1:
+        metrics |= {f"{name}_loss": mean for name, mean in _means(outcome).items()}
     return TrainState(kept[0], kept[1], counters), metrics
+
+
+def _means(outcome: Outcome) -> dict[str, Array]:
+    return {name: total / jnp.maximum(count, 1) for name, (total, count) in outcome.losses.items()}

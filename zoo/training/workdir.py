@@ -13,6 +13,7 @@ import filelock
 from zoo.components import differences, from_json, to_json
 from zoo.errors import ZooError, some
 from zoo.files import PathLike, read_versioned, write_json, write_text
+from zoo.inference.loading import locate
 from zoo.storage.bundle import SOURCE, SPEC_FILE
 from zoo.storage.checkpoints import saved_steps
 from zoo.text import find_tokenizer
@@ -52,16 +53,8 @@ def _record(
     data = data or [Path(folder) for folder in earlier["data"]]
     if seed is None:
         seed = earlier["recipe"]["seed"] if resuming else recipe.seed
-    if isinstance(recipe.model, Pretrained):
-        recalled = earlier["recipe"]["model"].get("model") if earlier else None
-        base = (
-            _located(str(init))
-            if init
-            else (resuming and recalled) or _located(recipe.model.model) or recalled
-        )
-        if not base:
-            raise ZooError("This config fine-tunes a model. Name one with --init.")
-        recipe = dataclasses.replace(recipe, model=dataclasses.replace(recipe.model, model=base))
+    if recipe.origin is not None:
+        recipe = recipe.starting_from(_origin(recipe, earlier, resuming, init))
     recipe = from_json(to_json(dataclasses.replace(recipe, seed=seed)))
     run = {
         "format_version": FORMAT_VERSION,
@@ -83,13 +76,20 @@ def _record(
     return recipe, data
 
 
-def _located(model: str) -> str:
-    """A local model by its full path, so that a run resumes from any directory."""
-    folder, at, step = (
-        model.rpartition("@") if "@" in model and not Path(model).exists() else (model, "", "")
-    )
-    path = Path(folder).expanduser()
-    return f"{path.resolve()}{at}{step}" if folder and path.is_dir() else model
+def _origin(recipe: Recipe, earlier: dict[str, Any], resuming: bool, init: PathLike | None) -> str:
+    """The model to start from: that of --init, else the config's, else the workdir's own."""
+    assert recipe.origin is not None
+    before = from_json(earlier["recipe"]).origin if earlier else None
+    recalled = before.model if before else ""
+    # A config's own model may have been replaced by --init, which a resumed run need not repeat.
+    name = str(init or (resuming and recalled) or recipe.origin.model or recalled)
+    if not name and isinstance(recipe.origin, Pretrained):
+        raise ZooError("This config fine-tunes a model. Name one with --init.")
+    folder, step = locate(name)
+    # A local model goes by its full path, so that a run resumes from any directory.
+    if name and folder.is_dir():
+        return str(folder.resolve()) + ("" if step is None else f"@{step}")
+    return name
 
 
 def _refuse_changes(

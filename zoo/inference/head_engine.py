@@ -1,12 +1,10 @@
-"""The engine of the heads that move through the encoder's frames: CTC and transducers."""
+"""The engine of every model but those with Whisper's token format: one program, one pass."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
@@ -14,9 +12,9 @@ from zoo.audio.features import RawWaveform
 from zoo.inference.engines import Recognized, compiled
 from zoo.inference.options import Options
 from zoo.inference.speech_detection import is_invented
-from zoo.models import SpeechModel, Variables
+from zoo.models import Variables
+from zoo.models.decoding import decode, token_limit
 from zoo.runtime import on_cpu, round_up
-from zoo.search import Hypotheses, ctc_greedy_search, transducer_greedy_search
 from zoo.storage.bundle import ModelSpec
 
 WIDE = 512
@@ -26,7 +24,7 @@ CPU_FRAMES = 400
 
 
 @dataclass(frozen=True)
-class FrameEngine:
+class HeadEngine:
     spec: ModelSpec
     mesh: Mesh
 
@@ -57,7 +55,7 @@ class FrameEngine:
         lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        search = compiled(_search, self.mesh, self.spec.model)
+        search = compiled(decode, self.mesh, self.spec.model, options[0].beam_size)
         found = jax.device_get(search(variables, samples, lengths))
         results = [
             Recognized(
@@ -68,25 +66,12 @@ class FrameEngine:
             )
             for row, (option, count) in enumerate(zip(options, found.lengths, strict=False))
         ]
+        if next(iter(self.spec.model.heads)) == "decoder":
+            endless = np.asarray(found.lengths >= token_limit(self.spec.model, lengths)).tolist()
+            results = [x._replace(looping=y) for x, y in zip(results, endless, strict=False)]
         if options[0].speech_detection:
             rate = self.spec.model.front_end.sample_rate
             for row, result in enumerate(results):
                 if is_invented(result, samples[row, : lengths[row]], rate):
                     results[row] = result.silenced()
         return results
-
-
-def _search(
-    model: SpeechModel,
-    variables: Variables,
-    samples: Float[Array, "B N"],
-    lengths: Int[Array, " B"],
-) -> Hypotheses:
-    outputs: Any = model.apply(variables, samples, lengths)
-    if model.transducer is not None:
-        weights = {"params": variables["params"]["transducer"]}
-        return transducer_greedy_search(
-            model.transducer, weights, outputs["states"], outputs["lengths"]
-        )
-    assert model.ctc is not None
-    return ctc_greedy_search(outputs["ctc"], outputs["lengths"], model.ctc.blank)

@@ -1,0 +1,36 @@
+"""A head that brings its own loss and its own search."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+from jax import Array
+from jaxtyping import Float, Int
+
+from zoo.components import Count
+from zoo.search import Hypotheses
+
+
+class Targets(NamedTuple):
+    labels: Int[Array, "B U"]
+    lengths: Int[Array, " B"]
+    frames: Int[Array, "B U 2"] | None = None
+    """Where each label starts and ends on the best path of the model's CTC head, if it has one."""
+
+
+class Head(nn.Module):
+    vocabulary: Count = 0
+    """The number of tokens. Training sets it from the tokenizer."""
+
+    @nn.nowrap
+    def sized(self, vocabulary: int) -> "Head":
+        return self.clone(vocabulary=vocabulary)
+
+    def loss(
+        self, states: Float[Array, "B T D"], lengths: Int[Array, " B"], targets: Targets
+    ) -> Float[Array, " B"]:
+        """Each row's loss, or infinity if its labels cannot fit. It has to use every weight."""
+        raise NotImplementedError
+
+    def search(self, states: Float[Array, "B T D"], lengths: Int[Array, " B"]) -> Hypotheses:
+        """Each row's tokens, with their frames."""
+        raise NotImplementedError

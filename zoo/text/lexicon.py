@@ -1,0 +1,102 @@
+"""Lexicons: each word with its phones, or with its morphemes."""
+
+import csv
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from zoo.errors import ZooError
+from zoo.files import PathLike, read_lines
+
+MOST_BYTES = 200_000_000
+_COMMENT = re.compile(r"^(;;;|#(\s|#|$)).*|\s#\s.*")
+_ALTERNATIVE = re.compile(r"(?<=.)\(\d+\)$")
+_PROBABILITY = re.compile(r"\d*[.,]\d+(e-\d+)?")
+_WORD_COLUMN = re.compile(r"(head)?words?|entry|spelling|graphemes?|orthography")
+_PARTS_COLUMN = re.compile(r"pron\w*|phon\w*|morph\w*|segment\w*|transcription|arpabet|ipa")
+
+
+class Entry(NamedTuple):
+    word: str
+    """As `lexicon_key` gives it."""
+    parts: list[str]
+    line: int
+
+
+def lexicon_key(word: str) -> str:
+    return unicodedata.normalize("NFC", word.lower()).replace("’", "'")
+
+
+def read_lexicon(path: PathLike) -> list[Entry]:
+    """Reads `word part part ...` lines, as CMUdict, Kaldi, MFA and spreadsheets write them.
+
+    A word's alternatives, numbered as in `word(2)` or not, stay in the file's order.
+    """
+    path = Path(path).expanduser()
+    if path.is_file() and path.stat().st_size > MOST_BYTES:
+        raise ZooError(f"{path} is over {MOST_BYTES // 10**6} MB, the limit for a lexicon.")
+    lines = [(n, text) for n, line in read_lines(path) if (text := _COMMENT.sub("", line).strip())]
+    split = _splitter([line for _, line in lines])
+    try:
+        rows = [(n, cells) for n, line in lines if any(cells := [x.strip() for x in split(line)])]
+    except csv.Error as error:
+        raise ZooError(f"{path} is not a lexicon: {error}.") from None
+    entries = []
+    for number, word, rest in _below_header(rows):
+        parts = unicodedata.normalize("NFC", " ".join(rest)).split()
+        while parts and _PROBABILITY.fullmatch(parts[0]):
+            del parts[0]
+        if not (word and parts):
+            raise ZooError(f"{path}, line {number}: a line needs a word, and then its parts.")
+        entries.append(Entry(lexicon_key(_ALTERNATIVE.sub("", word)), parts, number))
+    if not entries:
+        raise ZooError(f"{path} has no words.")
+    return entries
+
+
+def read_pronunciations(path: PathLike) -> list[Entry]:
+    """A lexicon of phones. A title would pass for a word, and shows by its strange phones."""
+    entries = read_lexicon(path)
+    uses = Counter(phone for entry in entries for phone in set(entry.parts))
+    first = entries[0]
+    is_strange = all(uses[x] == 1 for x in first.parts[:2]) and len("".join(first.parts)) > 3
+    if is_strange and uses.total() > 2 * len(uses):
+        raise ZooError(
+            f"{path}, line {first.line}: no other word has the phone {first.parts[0]!r}. "
+            "If this line is a title, remove it."
+        )
+    return entries
+
+
+def _splitter(lines: list[str]) -> Callable[[str], list[str]]:
+    """A separator counts if it ends the first field of most lines."""
+    for separator in "\t,;|":
+        field = re.compile(rf'("[^"]*"|[^\s{separator}]*) *[{separator}]')
+        if sum(bool(field.match(line)) for line in lines) > len(lines) / 2:
+            if separator == "\t":  # Here a quotation mark may be a word, or X-SAMPA's stress.
+                return lambda line: line.split("\t") if "\t" in line else line.split()
+            return lambda line: next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return str.split
+
+
+def _below_header(rows: list[tuple[int, list[str]]]) -> Iterator[tuple[int, str, list[str]]]:
+    """Each row's word and other cells. A header picks the columns, and ends any title."""
+    word, parts = slice(1), slice(1, None)
+    for place, (_, cells) in enumerate(rows[:10]):
+        found = [
+            [n for n, cell in enumerate(cells) if column.fullmatch(cell.lower().strip('"'))]
+            for column in (_WORD_COLUMN, _PARTS_COLUMN)
+        ]
+        if all(found) and found[0] != found[1]:
+            (at_word, *_), (at_parts, *_) = found
+            is_last = not any(cells[at_parts + 1 :])
+            word, parts = (
+                slice(at_word, at_word + 1),
+                slice(at_parts, None if is_last else at_parts + 1),
+            )
+            rows = rows[place + 1 :]
+            break
+    return ((number, "".join(cells[word]), cells[parts]) for number, cells in rows)
