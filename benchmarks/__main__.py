@@ -18,6 +18,7 @@ COLUMNS = (
     "First run, s",
     "Of that, XLA compiling",
     "Peak MB",
+    "Of that, added by running",
     "Output",
 )
 
@@ -41,6 +42,7 @@ def table(case: Case, results: list[dict[str, Any]]) -> str:
                 f"{result['warm_up']['seconds']:.1f}",
                 f"{compiling:.1f}" if compiling else "",
                 f"{last['host_mb']:.0f}{device}",
+                f"{last['host_mb'] - last['loaded_mb']:.0f}",
                 case.judge(last["output"], ours["runs"][-1]["output"]),
             )
         )

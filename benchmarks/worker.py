@@ -67,11 +67,13 @@ def main() -> None:
     began, compiling = time.perf_counter(), [0.0]
     run = load(sys.argv[1], json.loads(sys.stdin.readline()))
     _count_compilation(compiling)
+    loaded = _peak_memory()["host_mb"]
     print(json.dumps({"seconds": time.perf_counter() - began}), file=replies)
     for _ in sys.stdin:
         began = time.perf_counter()
         output = run()
         reply = {"seconds": time.perf_counter() - began, "compiling": sum(compiling)}
+        reply["loaded_mb"] = loaded or 0
         print(json.dumps(reply | _peak_memory() | {"output": output}), file=replies)
 
 

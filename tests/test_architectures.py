@@ -23,7 +23,7 @@ SpeechModel.subsampling = @FrameStacking()
 SpeechModel.encoder = @TdnnEncoder()
 Supervised.spec_augment = None
 Recipe.units = @Words()
-Recipe.steps = 150
+Recipe.steps = 250
 Batching.buckets = 1
 Batching.speeds = (1.0,)
 AdamW.learning_rate = 1e-2
@@ -92,7 +92,8 @@ ARCHITECTURES = {
     ],
     "pruned rnnt, stateless predictor, E-Branchformer": [
         "SpeechModel.transducer = @TransducerHead()",
-        "TransducerHead.band = 2",
+        "TransducerHead.band = 3",
+        "StatelessPredictor.dropout = 0.5",
         "TransducerHead.predictor = @StatelessPredictor()",
         "SpeechModel.encoder = @EBranchformerEncoder()",
     ],
@@ -150,6 +151,7 @@ def two_devices():
     with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, context) as pool:
         patch.setenv("JAX_NUM_CPU_DEVICES", "2")
         patch.setenv("JAX_PLATFORMS", "cpu")
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Compiling is most of the time.
         pool.submit(int).result()
         patch.undo()
         yield pool
@@ -188,7 +190,9 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
         tokens, scores = (np.asarray(x)[row, : found.lengths[row]] for x in found[::3])
         assert tokenizer.decode(tokens.tolist()) == result.text
         if len(tokens) == len(result.words):
-            np.testing.assert_allclose(np.exp(scores), [x.confidence for x in result.words], 0, 6e-4)
+            np.testing.assert_allclose(
+                np.exp(scores), [x.confidence for x in result.words], 0, 6e-4
+            )
 
     # The first step's loss, dropout included, is that of the two devices.
     trainer = build_trainer(tmp_path / "run", recipe, [tmp_path], resuming=True)

@@ -27,6 +27,13 @@ MODELS = {
         transformer(positions="learned", norm="post", activation="relu"), nn.Conv1dSubsampling()
     ),
     "relative": tiny_model(transformer(positions="relative"), front_end=audio.Spectrogram()),
+    "windowed": tiny_model(nn.ConformerEncoder(16, 1, 2, 32, 3, window=(3, 2))),
+    "linear": tiny_model(transformer(positions="rotary", linear_attention=True)),
+    "e-branchformer": tiny_model(nn.EBranchformerEncoder(16, 2, 2, 32, 8, 5, 3)),
+    "tdnn": tiny_model(nn.TdnnEncoder(16, (1, 3))),
+    "pyramidal bilstm": tiny_model(nn.LstmEncoder(16, 2, reductions=(2,))),
+    "mean-pooled lstm": tiny_model(nn.LstmEncoder(16, 1, False, (3,), "mean"), nn.FrameStacking(2)),
+    "max-pooled lstm": tiny_model(nn.LstmEncoder(16, 1, False, (3,), "max"), nn.FrameStacking(2)),
     "parakeet": tiny_model(
         nn.ConformerEncoder(16, 2, 2, 32, 9, batch_norm=True, scale_input=True),
         nn.SeparableSubsampling(channels=4),

@@ -133,7 +133,7 @@ def test_cached_steps_equal_the_whole_pass_with_a_position_per_row(positions, no
     context = DecoderScorer.create(decoder, variables, states, lengths).context  # For both rows.
     step = jax.jit(lambda *more: decoder.apply(variables, context, *more, method="step"))
 
-    logits, state = step(decoder.initial_state(2, 8, jnp.float32), tokens[:, :3])
+    logits, state = step(decoder.apply(variables, context, 2, 8, method="start"), tokens[:, :3])
     np.testing.assert_allclose(logits, expected[:, 2], atol=1e-4)
     logits, _ = step(state._replace(position=jnp.array([3, 1])), np.array([[7], [3]]))
     np.testing.assert_allclose(logits, [expected[0, 3], expected[1, 1]], atol=1e-4)

@@ -1,14 +1,18 @@
 import itertools
+from collections import Counter
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 from tests.helpers import noise
 from zoo import nn
 from zoo.search import (
+    CtcPrefixScorer,
+    LengthLimit,
     Sampling,
     beam_search,
     ctc_greedy_search,
@@ -100,9 +104,17 @@ def test_sampling_follows_the_tempered_distribution_whatever_the_row():
     assert np.array_equal(drawn[:, 0], drawn[:, 2])
 
 
-@pytest.mark.parametrize("durations", [(), (0, 1, 3)])
-def test_label_looping_equals_a_plain_walk_over_frames(durations):
-    head, states = nn.TransducerHead(3, 8, 2, durations, max_symbols=2), noise((3, 9, 6))
+@pytest.mark.parametrize(
+    ("predictor", "durations"),
+    [
+        (nn.LstmPredictor(8, layers=2), ()),
+        (nn.LstmPredictor(8, layers=2), (0, 1, 3)),
+        (nn.StatelessPredictor(8, context=3), ()),
+        (nn.TransformerPredictor(8, layers=2, heads=2, hidden=8, context=3), ()),
+    ],
+)
+def test_label_looping_equals_a_plain_walk_over_frames(predictor, durations):
+    head, states = nn.TransducerHead(3, 8, predictor, durations, max_symbols=2), noise((3, 9, 6))
     like = jax.eval_shape(head.init, jax.random.key(0), states, np.zeros((3, 1), int))
     variables = jax.tree.map(lambda x: noise(x.shape, x.size), like)
     lengths = np.array([9, 5, 0])
@@ -111,10 +123,11 @@ def test_label_looping_equals_a_plain_walk_over_frames(durations):
     )
     lattice = np.asarray(jax.jit(head.apply)(variables, states, np.minimum(found.tokens, 2)))
     for row, logits in enumerate(lattice):
-        frame, here, tokens, starts = 0, 0, [], []
+        frame, here, tokens, starts, total = 0, 0, [], [], 0
         while frame < lengths[row]:
             scores = logits[frame, len(tokens)]
             token, step = scores[:4].argmax(), durations[scores[4:].argmax()] if durations else 0
+            total += log_softmax(scores[:4])[token]
             if token != 3:
                 tokens, starts, here = [*tokens, token], [*starts, frame], here + 1
             if step := max(step, token == 3 or here == 2):
@@ -122,4 +135,26 @@ def test_label_looping_equals_a_plain_walk_over_frames(durations):
         assert (
             texts(found)[row] == tokens and found.frames[row, : len(tokens), 0].tolist() == starts
         )
-    assert 0 < found.lengths[0] < 18
+        assert found.scores[row] == pytest.approx(total, abs=1e-3)
+    assert 0 < found.lengths[0] <= 18
+
+
+def test_ctc_prefix_scores_are_sums_over_every_alignment():
+    logits, chances = noise((1, 7, 3)), Counter()
+    for path in itertools.product(range(3), repeat=5):
+        text = tuple(symbol for symbol, _ in itertools.groupby(path) if symbol != 2)
+        for end in range(len(text) + 2):  # Every prefix, and the text with its end token.
+            chances[(*text, 2)[:end]] += np.exp(log_softmax(logits[0], -1)[range(5), path].sum())
+    scorer = CtcPrefixScorer.create(logits, np.array([5]))
+    state, texts = scorer.start(2, 0), np.array([[2, 0, 0, 1], [2, 1, 0, 1]])
+    for place in range(4):
+        gains, state = jax.jit(CtcPrefixScorer.step)(scorer, state, texts[:, place])
+        for row, prefix in enumerate(map(tuple, texts[:, 1 : place + 1])):
+            expected = [chances[*prefix, token] / chances[prefix] for token in range(3)]
+            np.testing.assert_allclose(np.exp(gains[row]), expected, atol=1e-5)
+
+
+def test_each_row_stops_at_its_own_limit_even_if_it_starts_with_the_end_token():
+    scorers = Bigram(np.tile([0.9, 0.1], (2, 1))), LengthLimit(jnp.array([3, 1, 3]), 2)
+    found, _ = beam_search(scorers, jnp.ones(3, int), 1, 9, 1, wanted=jnp.arange(3) < 2)
+    assert texts(found) == [[0, 0, 0], [0], []]

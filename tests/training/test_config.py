@@ -1,4 +1,5 @@
 import gin
+import jax
 import pytest
 
 from zoo import ZooError, nn
@@ -12,7 +13,9 @@ from zoo.training.recipe import Pretrained
 def test_a_shipped_config_builds_and_survives_json_and_gin(name, tmp_path):
     recipe = read_config(name)
     if not isinstance(recipe.model, Pretrained):
-        assert recipe.objective.prepare(recipe.model, 10).shapes()["params"]["ctc"]
+        assert recipe.objective.prepare(recipe.model, 10).shapes()["params"].keys() >= set(
+            recipe.model.heads
+        )
     (tmp_path / "resolved.gin").write_text(write_config(recipe))
     assert from_json(to_json(recipe)) == recipe == read_config(tmp_path / "resolved.gin")
 
@@ -76,3 +79,10 @@ def test_a_mistake_in_a_file_names_its_line(tmp_path):
     (path := tmp_path / "mine.gin").write_text("include 'quickstart.gin'\nMfcc.deltas = 1\n")
     with pytest.raises(ZooError, match=r"mine\.gin, line 2: nothing in this recipe uses Mfcc"):
         read_config(path)
+
+
+@pytest.mark.parametrize(("size", "millions"), [("s", 10.3), ("m", 30.7), ("l", 118.8)])
+def test_the_librispeech_conformers_have_the_papers_sizes(size, millions):
+    recipe = read_config(f"librispeech/conformer_{size}")
+    weights = recipe.objective.prepare(recipe.model, recipe.units.size).shapes()["params"]
+    assert round(sum(x.size for x in jax.tree.leaves(weights)) / 1e6, 1) == millions

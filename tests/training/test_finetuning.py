@@ -10,11 +10,14 @@ from tests.helpers import HELLO, TINY, read_jsonl, write_jsonl
 from tests.pretrained.small import write_checkpoint
 from zoo import ZooError
 from zoo.data import read_manifest
+from zoo.data.index import Labels
 from zoo.data.pipeline import Example
 from zoo.data.plan import Batching, Plan, Window
 from zoo.inference.loading import read_model
-from zoo.text import LabelTransform
-from zoo.training.finetuning import fit_labels
+from zoo.text import Characters, LabelTransform
+from zoo.training import read_config
+from zoo.training.finetuning import fit_labels, warm_weights
+from zoo.training.recipe import WarmStart
 from zoo.training.windows import Windows
 
 QUICK = ["Batching.buckets = 1", "AdamW.warmup_steps = 0", "AdamW.learning_rate = 1e-2"]
@@ -41,6 +44,31 @@ def test_lora_changes_only_its_targets_and_resumes_without_the_base(cli, few_dig
     for format in ("zoo", "hf"):
         assert cli("export", run, tmp_path / format, "--step", 4, "--format", format)[0] == 0
         assert changed(moved, tmp_path / format) == {"params/encoder/layers/attention/query/kernel"}
+
+
+@pytest.mark.slow
+def test_a_parakeet_tdt_tunes_its_own_head_and_goes_back_to_transformers(few_digits, tmp_path):
+    base, run = write_checkpoint(tmp_path / "base", "ParakeetForTDT"), tmp_path / "run"
+    zoo.train("finetune/full", run, few_digits, init=base, steps=10, bindings=QUICK)
+    first, last = (x["loss"] for x in read_jsonl(run / "metrics.jsonl") if "loss" in x)
+    assert last < 0.8 * first
+    zoo.export(run, tmp_path / "hf", step=10, format="hf")
+    assert not changed(f"{run}@10", tmp_path / "hf")
+    assert changed(base, tmp_path / "hf") >= {
+        "params/transducer/output/kernel",
+        "params/transducer/predictor/layer_1/hidden/kernel",
+        "params/encoder/layers/attention/query/kernel",
+    }
+
+
+@pytest.mark.slow
+def test_a_warm_start_takes_the_encoder_and_a_ctc_head_over_the_same_tokens(tiny_run):
+    recipe, base = read_config(TINY), read_model(f"{tiny_run}@20")
+    start, model = WarmStart(f"{tiny_run}@20"), recipe.objective.prepare(recipe.model, 16)
+    taken = warm_weights(start, model.clone(transducer=zoo.nn.RnaHead(16)), base.tokenizer)
+    np.testing.assert_equal(taken, base.variables)
+    others = warm_weights(start, model, Characters().build(["abcdefghijklmnop"]))
+    assert others["params"].keys() == {"subsampling", "encoder"}
 
 
 @pytest.mark.slow
@@ -78,7 +106,7 @@ def test_our_own_model_starts_from_its_last_score(tiny_run, few_digits, tmp_path
         ("finetune/full", None, [], "--init"),
         ("finetune/full", None, ["Pretrained.dropout = 2"], "below 1"),
         (TINY, "ParakeetForCTC", [], "finetune/full"),
-        ("finetune/full", "ParakeetForTDT", [], "finetune/new_head"),
+        ("an4/rnnt", "ParakeetForCTC", [], "does not fit this config: front_end was"),
         ("finetune/lora", "HubertModel", [], "finetune/new_head"),
         ("finetune/full", "ParakeetForCTC", ["Recipe.frozen = ('encodr',)"], "encoder"),
     ],
@@ -127,10 +155,13 @@ def test_clips_of_one_language_share_windows_and_always_fit():
 def test_whispers_rows_are_well_formed_and_keep_timestamps_and_silence(whisper_folder):
     spec, tokenizer, *_ = read_model(str(whisper_folder))
     names = {number: name for name, number in tokenizer.added_tokens().items()}
-    clips = [Example(np.ones(32_000, np.float32), tokenizer.encode(x), None) for x in (" a", " b")]
+    clips = [
+        Example(np.ones(32_000, np.float32), Labels(tokenizer.encode(x), None))
+        for x in (" a", " b")
+    ]
     texts = set()
     for seed in range(200):
-        samples, tokens, _ = Windows(spec, "de", []).join(clips, np.random.RandomState(seed))
+        samples, (tokens, *_) = Windows(spec, "de", []).join(clips, np.random.RandomState(seed))
         texts.add(text := "".join(names.get(x) or tokenizer.decode([x]) for x in tokens))
         if "|> b<|" in text:
             start = float(names[tokens[-4]].strip("<|>"))

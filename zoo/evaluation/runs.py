@@ -40,7 +40,7 @@ class Evaluation:
         """Writes results.json, with `notes` in it, hypotheses.jsonl and report.html."""
         results = dataclasses.asdict(self.score) | notes
         if self.score.metric == "per":
-            results |= {"per": self.score.wer, "unpronounced": self.unpronounced}
+            results |= {"per": self.score.wer, "unpronounced": list(self.unpronounced)}
         results |= {
             "audio_seconds": round(sum(row["duration"] for row in self.rows), 2),
             "elapsed_seconds": round(self.seconds, 2),

@@ -43,6 +43,8 @@ class Recognizer:
     `model` is a plain Flax module, and `params` is all that its `apply` needs.
     """
 
+    warns_of_loops = True
+
     def __init__(self, bundle: Bundle) -> None:
         keep_compilations()
         self._mesh = data_mesh(jax.local_devices())
@@ -188,7 +190,7 @@ class Recognizer:
         batch = pad_batch([piece.samples for piece in pieces], length, batch_size, self._mesh.size)
         results = self._engine.recognize(self.params, *batch, [piece.options for piece in pieces])
         for piece, result in zip(pieces, results, strict=True):
-            if result.looping:
+            if result.looping and self.warns_of_loops:
                 span = np.array([piece.start, piece.start + len(piece.samples)]) / self.sample_rate
                 message = "%s, %.1f to %.1f s: the text repeats itself or never ends."
                 log.warning(message, piece.job.source, *span)

@@ -149,6 +149,7 @@ class Trainer:
         """That of the model's own greedy text, with nothing to cover for it."""
         recognizer = Recognizer(Bundle(self.spec, self.tokenizer, merge_updates(state.variables)))
         normalizer = self.recipe.monitoring.normalizer
+        recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
         score = evaluate(
             recognizer, self.dev, normalizer=normalizer, speech_detection=False, fallback=False
         ).score
