@@ -31,8 +31,8 @@ def _jax_run(loss: Callable[..., Any], task: Task) -> Run:
     import jax
 
     def total(arrays: list[Any], integers: list[Any]) -> tuple[Any, Any]:
-        first, *others = jax.tree.leaves(loss(arrays, *integers))
-        return sum(others, start=first).sum(), first.sum()
+        totals = [x.sum() for x in jax.tree.leaves(loss(arrays, *integers))]
+        return sum(totals), totals[0]
 
     step, inputs = jax.jit(jax.grad(total, has_aux=True)), jax.device_put(_inputs(task))
     return lambda: max(float(jax.block_until_ready(step(*inputs))[1]) for _ in range(task["steps"]))

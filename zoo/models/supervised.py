@@ -218,9 +218,9 @@ class Supervised(Objective):
             exact = losses.rnnt_loss(joint, *inputs, topology=topology, fast_emit=self.fast_emit)
             yield Term("transducer", 1.0, exact, targets.lengths)
             return
-        cheap = head.cheap_logits(joint.frames, joint.predicted)
+        acoustic, linguistic = head.cheap_logits(joint.frames, joint.predicted)
         found = losses.pruned_rnnt_loss(
-            joint, *cheap, *inputs, band=head.band, fast_emit=self.fast_emit
+            joint, acoustic, linguistic, *inputs, band=head.band, fast_emit=self.fast_emit
         )
         ready = jnp.minimum((step + 1) / (self.pruning_warmup_steps + 1), 1)
         yield Term("transducer", ready, found.pruned, targets.lengths)

@@ -74,7 +74,7 @@ class MorphemeTokenizer(LexicalTokenizer):
 
     def morphemes(self, text: str) -> Iterator[tuple[str, list[str]]]:
         for word in split_words(text, self.lexicon):
-            rest, parts = word, []
+            rest, parts = word, list[str]()
             for part in self.lexicon.get(lexicon_key(word), "").split():
                 rest, parts = rest[len(part) :], [*parts, rest[: len(part)]]  # In its own case.
             yield word, marked([*parts, *rest])

@@ -37,7 +37,7 @@ def read_base(pretrained: Pretrained) -> Bundle:
             changed["transducer"] = head.clone(predictor=predictor)
         model = model.clone(**changed)
     if pretrained.head == "new":
-        model = model.clone(**dict.fromkeys(HEADS) | {"ctc": CtcHead(), "end_token": None})
+        model = model.clone(ctc=CtcHead(), decoder=None, transducer=None, head=None, end_token=None)
         spec = dataclasses.replace(
             spec, labels=LabelTransform(), languages=(), whisper=None, lag=0.0
         )
@@ -75,7 +75,7 @@ def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> 
         changes = [
             change
             for name in ("front_end", "normalization", "subsampling", "encoder")
-            for change in differences(*(to_json(getattr(x, name)) for x in (theirs, model)), name)
+            for change in differences(to_json(getattr(theirs, name)), to_json(getattr(model, name)), name)
         ]
         raise ZooError(f"The encoder of {start.model} does not fit this config: {some(changes)}.")
     log.info("Starting from the encoder%s of %s.", " and CTC head" * ("ctc" in parts), start.model)

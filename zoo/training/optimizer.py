@@ -7,6 +7,7 @@ import jax
 import optax
 
 from zoo.components import Count, Fraction, Positive, component
+from zoo.models.speech_model import HEADS
 
 
 @component
@@ -22,6 +23,8 @@ class AdamW:
     beta1: Fraction = 0.9
     beta2: Fraction = 0.98
     clip_norm: Positive = 5.0
+    head_factor: Positive = 1.0
+    """Multiplies the learning rate of every head but CTC, for a new one on a trained encoder."""
 
     def schedule(self, steps: int) -> optax.Schedule:
         return optax.warmup_cosine_decay_schedule(
@@ -43,4 +46,11 @@ class AdamW:
             weight_decay=self.weight_decay,
             mask=kernels,
         )
-        return optax.chain(optax.clip_by_global_norm(self.clip_norm), adamw)
+        stages = [optax.clip_by_global_norm(self.clip_norm), adamw]
+        if self.head_factor != 1:
+            stages.append(optax.masked(optax.scale(self.head_factor), _heads))
+        return optax.chain(*stages)
+
+
+def _heads(params: Any) -> Any:
+    return jax.tree.map_with_path(lambda path, _: path[0].key in {*HEADS} - {"ctc"}, params)
