@@ -166,11 +166,27 @@ def loss(kind: str, size: str, options: Namespace, machine: Machine) -> Case:
     return Case(task, contenders, seconds, lambda total, _: f"loss {total:.2f}")
 
 
+def long_attention(options: Namespace, machine: Machine) -> Case:
+    """Ten minutes of frames of 40 ms, as ten inputs and as one."""
+    kinds: dict[str, Task] = {
+        "full": {},
+        "window": {"window": (64, 64)},
+        "linear": {"linear": True},
+    }
+    contenders = [
+        Contender(f"zoo, {name}, {size} frames", "encoders.zoo_forward", kind | {"frames": size})
+        for name, kind in kinds.items()
+        for size in (1500, 15_000)
+    ]
+    return Case({"total": 15_000}, contenders, 600, lambda spread, _: f"spread {spread:.2f}")
+
+
 CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     **{name: functools.partial(transcription, name, "clips") for name in MODELS},
     **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
     "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
     "conformer-step": conformer_step,
+    "long-attention": long_attention,
     **{
         f"{kind}-loss{size}": functools.partial(loss, kind, size)
         for kind in ("ctc", "rnnt")

@@ -93,7 +93,7 @@ ARCHITECTURES = {
     "pruned rnnt, stateless predictor, E-Branchformer": [
         "SpeechModel.transducer = @TransducerHead()",
         "TransducerHead.band = 3",
-        "StatelessPredictor.dropout = 0.5",
+        "Supervised.fast_emit = 0.1",
         "TransducerHead.predictor = @StatelessPredictor()",
         "SpeechModel.encoder = @EBranchformerEncoder()",
     ],
@@ -138,6 +138,12 @@ ARCHITECTURES = {
 }
 
 
+def recipe_of(name, folder):
+    (folder / "shared.gin").write_text(SHARED)
+    (folder / "own.gin").write_text("\n".join(["include 'shared.gin'", *ARCHITECTURES[name]]))
+    return read_config(folder / "own.gin")
+
+
 def train_and_export(recipe, folder, clips):
     zoo.train(recipe, folder / "run", folder)
     zoo.export(folder / "run", folder / "export")
@@ -151,7 +157,8 @@ def two_devices():
     with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, context) as pool:
         patch.setenv("JAX_NUM_CPU_DEVICES", "2")
         patch.setenv("JAX_PLATFORMS", "cpu")
-        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # Compiling is most of the time.
+        if jax.__version_info__ < (0, 11):  # Compiling is most of the time, and this cuts a third.
+            patch.setenv("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
         pool.submit(int).result()
         patch.undo()
         yield pool
@@ -163,9 +170,7 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
     clips = [row["audio"] for row in rows]
     for split in ("train", "dev"):
         write_jsonl(tmp_path / f"{split}.jsonl", rows)
-    (tmp_path / "shared.gin").write_text(SHARED)
-    (tmp_path / "own.gin").write_text("\n".join(["include 'shared.gin'", *ARCHITECTURES[name]]))
-    recipe = read_config(tmp_path / "own.gin")
+    recipe = recipe_of(name, tmp_path)
     devices, before = two_devices.submit(train_and_export, recipe, tmp_path, clips).result()
     assert devices == 2
     assert [x.text for x in before] == [row["text"].lower() for row in rows]
@@ -194,12 +199,16 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
                 np.exp(scores), [x.confidence for x in result.words], 0, 6e-4
             )
 
-    # The first step's loss, dropout included, is that of the two devices.
+    # For accelerators, all of it can be traced in bfloat16.
     trainer = build_trainer(tmp_path / "run", recipe, [tmp_path], resuming=True)
+    half, batch = model.clone(dtype="bfloat16"), trainer.pipeline.load(0).batch
+    jax.eval_shape(lambda x: mean_loss(recipe, half, x, batch, 0), recognizer.params)
+    jax.eval_shape(lambda x: decode(half, 1, x, *batch[:2]), recognizer.params)
 
+    # The first step's loss, dropout included, is that of the two devices.
     def first_loss(batch):
         variables = initial_state(recipe, model, recipe.seed).variables
         return mean_loss(recipe, model, variables, batch, 0)[0]
 
     logged = read_jsonl(tmp_path / "run" / "metrics.jsonl")[0]["loss"]
-    assert float(jax.jit(first_loss)(trainer.pipeline.load(0).batch)) == pytest.approx(logged, 1e-4)
+    assert float(jax.jit(first_loss)(batch)) == pytest.approx(logged, 1e-4)

@@ -105,6 +105,8 @@ def test_a_lexicon_reads_the_same_however_it_was_saved(text, tmp_path):
     [
         ("cat K AE T\ndog\n", "line 2"),
         ("\n", "no words"),
+        ("cat\tK AE T\tchecked\n", "line 1.*further column"),
+        ("K AE T,cat\nAE T,at\n", "first column"),
         ("My lexicon\ncat K AE T\nact AE K T\ntack T AE K\n", "line 1.*title"),
     ],
 )

@@ -72,12 +72,14 @@ def _describe(
     blank: int,
 ) -> tuple[Float[Array, "T B S"], Lattice]:
     """Blanks and labels alternate. A path may skip a blank between two labels that differ."""
-    rows, count = labels.shape
     labels, blank = zero_padding(labels, label_lengths), blank % logits.shape[-1]
-    symbols = jnp.full((rows, 2 * count + 1), blank).at[:, 1::2].set(labels)
-    state, final = jnp.arange(2 * count + 1), 2 * label_lengths[:, None]
+    symbols = jnp.pad(labels, ((0, 0), (1, 0)), constant_values=blank)
+    scores = log_softmax_at(logits, symbols[:, None]).swapaxes(0, 1)
+    pairs = jnp.stack([scores, jnp.broadcast_to(scores[..., :1], scores.shape)], -1)
+    state, final = jnp.arange(2 * labels.shape[1] + 1), 2 * label_lengths[:, None]
     used = state <= final
-    may_skip = used & (state % 2 == 1) & (symbols != jnp.roll(symbols, 2, axis=1))
+    differs = (symbols != jnp.roll(symbols, 1, axis=1)).repeat(2, axis=1)[:, 1:]
+    may_skip = used & (state % 2 == 1) & differs
     arcs = only(jnp.stack([used, used, may_skip]))
     lattice = Lattice(arcs, only(used & (state <= 1)), only(used & (state >= final - 1)))
-    return log_softmax_at(logits, symbols[:, None]).swapaxes(0, 1), lattice
+    return pairs.reshape(*scores.shape[:2], -1)[..., 1:], lattice

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, Key
 
 from zoo import losses
 from zoo.audio.augmentation import SpecAugment
-from zoo.components import Count, Fraction, Sizes, Weight, component
+from zoo.components import Count, Fraction, Range, Sizes, Weight, component
 from zoo.data.batch import Batch
 from zoo.errors import ZooError
 from zoo.models.head import Targets
@@ -58,7 +58,7 @@ class Supervised(Objective):
     """The weighted sum of each head's loss per token."""
 
     spec_augment: SpecAugment | None = None
-    ctc_weight: Fraction = 0.3
+    ctc_weight: Annotated[float, Range("above 0 and below 1", lambda share: 0 < share < 1)] = 0.3
     """CTC's share beside another head, which has the rest."""
     intermediate_layers: Sizes = ()
     """Encoder layers, counted from 1, that the CTC head reads too (Lee and Watanabe, 2021)."""

@@ -13,10 +13,12 @@ from zoo.files import PathLike, read_lines
 
 MOST_BYTES = 200_000_000
 _COMMENT = re.compile(r"^(;;;|#(\s|#|$)).*|\s#\s.*")
+_QUOTED = re.compile(r'^"(.*)"$')
 _ALTERNATIVE = re.compile(r"(?<=.)\(\d+\)$")
 _PROBABILITY = re.compile(r"\d*[.,]\d+(e-\d+)?")
 _WORD_COLUMN = re.compile(r"(head)?words?|entry|spelling|graphemes?|orthography")
 _PARTS_COLUMN = re.compile(r"pron\w*|phon\w*|morph\w*|segment\w*|transcription|arpabet|ipa")
+_NAME_COLUMNS = "Name the columns in a first line: word, and phones or morphemes."
 
 
 class Entry(NamedTuple):
@@ -46,14 +48,17 @@ def read_lexicon(path: PathLike) -> list[Entry]:
         raise ZooError(f"{path} is not a lexicon: {error}.") from None
     entries = []
     for number, word, rest in _below_header(rows):
-        parts = unicodedata.normalize("NFC", " ".join(rest)).split()
-        while parts and _PROBABILITY.fullmatch(parts[0]):
-            del parts[0]
+        cells = [x for x in rest if x and not _PROBABILITY.fullmatch(x)]
+        if len(cells) > 1 and any(" " in cell for cell in cells):
+            raise ZooError(f"{path}, line {number}: it has a further column. {_NAME_COLUMNS}")
+        parts = unicodedata.normalize("NFC", " ".join(cells)).split()
         if not (word and parts):
             raise ZooError(f"{path}, line {number}: a line needs a word, and then its parts.")
         entries.append(Entry(lexicon_key(_ALTERNATIVE.sub("", word)), parts, number))
     if not entries:
         raise ZooError(f"{path} has no words.")
+    if sum(" " in entry.word for entry in entries) > len(entries) / 2:
+        raise ZooError(f"{path}: the first column does not hold words. {_NAME_COLUMNS}")
     return entries
 
 
@@ -66,19 +71,21 @@ def read_pronunciations(path: PathLike) -> list[Entry]:
     if is_strange and uses.total() > 2 * len(uses):
         raise ZooError(
             f"{path}, line {first.line}: no other word has the phone {first.parts[0]!r}. "
-            "If this line is a title, remove it."
+            "If this line is a title, remove it. If not, move it down."
         )
     return entries
 
 
 def _splitter(lines: list[str]) -> Callable[[str], list[str]]:
-    """A separator counts if it ends the first field of most lines."""
+    """A separator counts if most lines have it."""
     for separator in "\t,;|":
-        field = re.compile(rf'("[^"]*"|[^\s{separator}]*) *[{separator}]')
-        if sum(bool(field.match(line)) for line in lines) > len(lines) / 2:
-            if separator == "\t":  # Here a quotation mark may be a word, or X-SAMPA's stress.
-                return lambda line: line.split("\t") if "\t" in line else line.split()
-            return lambda line: next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        if sum(separator in line for line in lines) > len(lines) / 2:
+            if separator != "\t":
+                return lambda x: next(csv.reader([x], delimiter=separator, skipinitialspace=True))
+            # A lone quotation mark may be a word, or X-SAMPA's stress.
+            return lambda x: [
+                _QUOTED.sub(r"\1", cell) for cell in x.split("\t" if "\t" in x else None)
+            ]
     return str.split
 
 

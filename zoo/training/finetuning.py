@@ -75,7 +75,9 @@ def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> 
         changes = [
             change
             for name in ("front_end", "normalization", "subsampling", "encoder")
-            for change in differences(to_json(getattr(theirs, name)), to_json(getattr(model, name)), name)
+            for change in differences(
+                to_json(getattr(theirs, name)), to_json(getattr(model, name)), name
+            )
         ]
         raise ZooError(f"The encoder of {start.model} does not fit this config: {some(changes)}.")
     log.info("Starting from the encoder%s of %s.", " and CTC head" * ("ctc" in parts), start.model)
