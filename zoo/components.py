@@ -80,7 +80,7 @@ def from_json(value: Any) -> Any:
         if name not in setting_names(REGISTRY[key]):
             raise ZooError(f"{key} has no setting {name!r}.")
         fields[name] = from_json(field)
-        _check(f"{key}.{name}", fields[name], hints[name])
+        _check(f"{key}.{name}", fields[name], hints[name], hints)
     for needed in dataclasses.fields(REGISTRY[key]):
         if needed.name not in fields and needed.default is needed.default_factory:  # Both missing.
             raise ZooError(f"{key}.{needed.name} has to be set.")
@@ -97,7 +97,7 @@ def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
         yield f"{path} was {before!r} and is now {after!r}"
 
 
-def _check(name: str, value: Any, hint: Any) -> None:
+def _check(name: str, value: Any, hint: Any, siblings: dict[str, Any]) -> None:
     import typeguard
 
     every_item = typeguard.CollectionCheckStrategy.ALL_ITEMS
@@ -113,7 +113,16 @@ def _check(name: str, value: Any, hint: Any) -> None:
     except typeguard.TypeCheckError:
         expected = plain.__name__ if isinstance(plain, type) else str(plain).replace("typing.", "")
         found = type(value).__name__ if dataclasses.is_dataclass(value) else repr(value)
-        raise ZooError(f"{name} must be {expected}, not {found}.") from None
+        fitting = [
+            x for x, other in siblings.items() if x != "parent" and _is_part_for(value, other)
+        ]
+        hint = f" That goes in {name.partition('.')[0]}.{fitting[0]}." if fitting else ""
+        raise ZooError(f"{name} must be {expected}, not {found}.{hint}") from None
     for limit in ranges:
         if not limit.holds(value):
             raise ZooError(f"{name} must be {limit.description}, not {value!r}.")
+
+
+def _is_part_for(value: Any, hint: Any) -> bool:
+    kinds = *typing.get_args(hint), hint
+    return dataclasses.is_dataclass(value) and any(x in kinds for x in type(value).__mro__)

@@ -93,16 +93,19 @@ def test_scoring_does_not_import_jax():
 
 
 @pytest.mark.slow
-def test_a_model_with_an_outside_encoder_needs_its_module_named(few_digits, tmp_path, monkeypatch):
-    page = (ROOT / "docs" / "configs.md").read_text().partition("## Adding an encoder")[2]
+def test_a_model_with_an_outside_encoder_and_head_needs_its_module_named(
+    few_digits, tmp_path, monkeypatch
+):
+    page = (ROOT / "docs" / "end-to-end.md").read_text().partition("## Adding an encoder")[2]
     source, config = re.findall(r"```\w*\n(.*?)```", page, re.DOTALL)
-    (tmp_path / "my_encoders.py").write_text(source)
+    (tmp_path / "my_parts.py").write_text(source)
     (tmp_path / "my.gin").write_text(config)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), os.pathsep)
     run_zoo("train", tmp_path / "my.gin", "--data", few_digits, "--workdir", tmp_path, "--steps", 1)
     assert "--import" in start_zoo("export", tmp_path, tmp_path / "model").communicate()[1]
-    run_zoo("--import", "my_encoders", "export", tmp_path, tmp_path / "model")
+    run_zoo("--import", "my_parts", "export", tmp_path, tmp_path / "model")
     assert "MlpEncoder" in (tmp_path / "model" / "model.json").read_text()
+    assert (tmp_path / "resolved.gin").read_text().startswith("import my_parts\n")
 
 
 def test_in_a_terminal_training_shows_a_bar_with_time_left(cli, tiny_run, tmp_path, monkeypatch):

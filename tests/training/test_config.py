@@ -86,3 +86,16 @@ def test_the_librispeech_conformers_have_the_papers_sizes(size, millions):
     recipe = read_config(f"librispeech/conformer_{size}")
     weights = recipe.objective.prepare(recipe.model, recipe.units.size).shapes()["params"]
     assert round(sum(x.size for x in jax.tree.leaves(weights)) / 1e6, 1) == millions
+
+
+@pytest.mark.parametrize(
+    ("binding", "reason"),
+    [
+        ("SpeechModel.transducer = @NeuralTransducer()", "goes in SpeechModel.head"),
+        ("TransducerHead.durations = (0, 2)", "include 1"),
+        ("TransducerHead.band = 5", "exclude each other"),
+    ],
+)
+def test_a_head_that_cannot_work_is_refused(binding, reason):
+    with pytest.raises(ZooError, match=reason):
+        read_config("an4/tdt", [binding])

@@ -20,7 +20,7 @@ BeamSize = Annotated[
 ]
 SpeechDetection = Annotated[bool, Option(help="Give no text for silence, noise and music.")]
 Fallback = Annotated[
-    bool, Option(help="For Whisper: try again by sampling where the text loops or is improbable.")
+    bool, Option(help="Try again where a decoder's text loops, or Whisper's is improbable.")
 ]
 Normalizer = Annotated[
     str, Option(help="Applied to both sides before scoring: none, basic or whisper-english.")

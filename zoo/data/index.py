@@ -60,6 +60,8 @@ def build_index(
     """Indexes the clips that can be trained on, and reports the others with the reason."""
     table, languages = array.array("q"), dict[str | None, int]()
     left_out: dict[str, list[str]] = defaultdict(list)
+    too_long = f"are longer than {max_seconds:g} s (Batching.max_seconds, or the model's window)"
+    too_wordy = f"have more than {max_tokens} tokens (the model's window, or its max_positions)"
     with atomically(folder) as partial:
         partial.mkdir()
         with (partial / "records.jsonl").open("wb") as records:
@@ -80,11 +82,10 @@ def build_index(
                     "have no text": utterance.text is None,
                     "have no audio file": not utterance.audio.is_file(),
                     "have empty audio": seconds == 0,
-                    f"are longer than {max_seconds:g} s (see Batching.max_seconds)": seconds
-                    > max_seconds,
+                    too_long: seconds > max_seconds,
                     "have text that the tokenizer cannot write": tokenizer.uncovered(text)
                     | tokenizer.uncovered(translation),
-                    f"have more than {max_tokens} tokens": count > max_tokens,
+                    too_wordy: count > max_tokens,
                 }
                 if fault := next(filter(faults.get, faults), None):
                     left_out[fault].append(f"{utterance.id} ({utterance.audio})")

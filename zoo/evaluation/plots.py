@@ -1,5 +1,7 @@
 """Pictures of alignments."""
 
+import logging
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from zoo.errors import unknown
 from zoo.files import PathLike, atomically
 from zoo.inference.alignment import Alignment
 
+log = logging.getLogger(__name__)
 FORMATS = (".png", ".svg", ".pdf")
 COLUMNS = 3
 # Tokens stay text: they are not read as formulas, and an SVG leaves them to the viewer's fonts.
@@ -39,5 +42,10 @@ def plot_alignments(alignments: Mapping[str, Alignment], path: PathLike) -> None
                     interpolation="nearest",
                 )
             axes.set_yticks(range(len(tokens)), [token.replace(" ", "_") for token in tokens])
-        with atomically(Path(path)) as partial:
+            if not tokens:
+                axes.text(0.5, 0.5, "No text", ha="center", transform=axes.transAxes)
+        with atomically(Path(path)) as partial, warnings.catch_warnings(record=True) as complaints:
+            warnings.simplefilter("always")
             figure.savefig(partial, dpi=100)
+    if suffix != ".svg" and any("Glyph" in str(x.message) for x in complaints):
+        log.warning("Matplotlib's font lacks some of these characters. Write an .svg file.")

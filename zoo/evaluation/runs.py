@@ -119,7 +119,7 @@ def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer) -> list[Utte
     if all(missing):
         raise ZooError(f"No utterance can be scored, since the lexicon lacks {words}.")
     if count := sum(map(bool, missing)):
-        log.warning("%d utterances are not scored, since the lexicon lacks %s.", count, words)
+        log.warning("Utterances not scored: %d, since the lexicon lacks %s.", count, words)
     return [utterance for utterance, lacks in zip(utterances, missing, strict=True) if not lacks]
 
 

@@ -12,7 +12,7 @@ from zoo.audio.features import RawWaveform
 from zoo.inference.engines import Recognized, compiled
 from zoo.inference.options import Options
 from zoo.inference.speech_detection import is_invented
-from zoo.models import Variables
+from zoo.models import SpeechModel, Variables
 from zoo.models.decoding import decode, token_limit
 from zoo.runtime import on_cpu, round_up
 from zoo.storage.bundle import ModelSpec
@@ -55,23 +55,57 @@ class HeadEngine:
         lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        search = compiled(decode, self.mesh, self.spec.model, options[0].beam_size)
-        found = jax.device_get(search(variables, samples, lengths))
-        results = [
-            Recognized(
-                found.tokens[row, :count].tolist(),
-                found.frames[row, :count],
-                found.token_scores[row, :count],
-                option.language,
-            )
-            for row, (option, count) in enumerate(zip(options, found.lengths, strict=False))
-        ]
-        if next(iter(self.spec.model.heads)) == "decoder":
-            endless = np.asarray(found.lengths >= token_limit(self.spec.model, lengths)).tolist()
-            results = [x._replace(looping=y) for x, y in zip(results, endless, strict=False)]
+        model, batch = self.spec.model, (variables, samples, lengths, options)
+        results = self._search(model, options[0].beam_size, *batch)
+        if options[0].fallback and any(result.looping for result in results):
+            if model.ctc is None:
+                others = [without_loop(result) for result in results]
+            else:
+                others = self._search(model.clone(decoder=None), 1, *batch)
+            results = [
+                new if old.looping else old for old, new in zip(results, others, strict=True)
+            ]
         if options[0].speech_detection:
             rate = self.spec.model.front_end.sample_rate
             for row, result in enumerate(results):
                 if is_invented(result, samples[row, : lengths[row]], rate):
                     results[row] = result.silenced()
         return results
+
+    def _search(
+        self,
+        model: SpeechModel,
+        beam_size: int,
+        variables: Variables,
+        samples: Float[np.ndarray, "B N"],
+        lengths: Int[np.ndarray, " B"],
+        options: Sequence[Options],
+    ) -> list[Recognized]:
+        search = compiled(decode, self.mesh, model, beam_size)
+        found, endless = jax.device_get(search(variables, samples, lengths)), lengths < 0
+        if next(iter(model.heads)) == "decoder":
+            endless = found.lengths >= token_limit(model, lengths)
+        return [
+            Recognized(
+                found.tokens[row, :count].tolist(),
+                found.frames[row, :count],
+                found.token_scores[row, :count],
+                option.language,
+                looping=bool(endless[row]),
+            )
+            for row, (option, count) in enumerate(zip(options, found.lengths, strict=False))
+        ]
+
+
+def without_loop(result: Recognized) -> Recognized:
+    """Keeps just the first turn of whatever the text ends by repeating."""
+    tokens = np.array(result.tokens)
+    count = len(tokens)
+    for period in range(1, len(tokens) // 2 + 1):
+        changes = np.flatnonzero(tokens[period:] != tokens[:-period])
+        count = min(count, changes.max(initial=-1) + 1 + period)
+    # The search spread all of its tokens over the piece, so those that stay do the same.
+    frames = result.frames[:count] * len(tokens) // max(count, 1)
+    return result._replace(
+        tokens=result.tokens[:count], frames=frames, scores=result.scores[:count]
+    )

@@ -28,7 +28,7 @@ class Options:
     speech_detection: bool = True
     """Gives no text for pieces that hold no speech."""
     fallback: bool = True
-    """Has Whisper try again, by sampling, where its text loops or is improbable."""
+    """Tries again where a decoder's text loops, or Whisper's is improbable."""
     seed: int = 0
     """Of that sampling."""
     script: Script | None = None
@@ -50,7 +50,7 @@ class Options:
             raise ZooError("This model cannot follow a prompt. Whisper models can.")
         if self.beam_size > 1 and next(iter(spec.model.heads)) != "decoder":
             raise ZooError(
-                "This model cannot search with a beam. Whisper models can, and other decoders."
+                "This model cannot search with a beam. Whisper models can, as can any attention decoder."
             )
         return dataclasses.replace(self, language=self._code(spec), script=self._script(spec))
 

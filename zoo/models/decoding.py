@@ -4,12 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.losses import ctc_best_path
 from zoo.models.attention_times import token_frames
 from zoo.models.speech_model import SpeechModel, Variables
+from zoo.runtime import Tensor
 from zoo.search import (
     CtcPrefixScorer,
     DecoderScorer,
@@ -41,10 +43,10 @@ def decode(
     if model.transducer is not None:
         weights = {"params": variables["params"]["transducer"]}
         return transducer_greedy_search(model.transducer, weights, states, frames)
-    logits = None if model.ctc is None else bound.ctc(states)
     if model.decoder is None:
-        return ctc_greedy_search(logits, frames, bound.ctc.blank)  # type: ignore[arg-type]
+        return ctc_greedy_search(bound.ctc(states), frames, bound.ctc.blank)
 
+    logits = None if model.ctc is None else bound.ctc(states)
     end, weight = bound.end_token, 0.0 if logits is None else model.ctc_search_weight
     weights, heard = {"params": variables["params"]["decoder"]}, model.padding(frames)
     scorers: list[Scorer] = [
@@ -53,8 +55,7 @@ def decode(
     ]
     if logits is not None and weight:
         scorers.append(CtcPrefixScorer.create(logits, frames, weight))
-    with jax.ensure_compile_time_eval():
-        capacity = int(token_limit(model, samples.shape[1])) + 1
+    capacity = int(token_limit(model, np.array(samples.shape[1]))) + 1
     first = jnp.full(len(states), end)
     found, _ = beam_search(scorers, first, end, capacity, beam_size, wanted=frames > 0)
     best = best_per_token(found.scores, found.lengths, beam_size)
@@ -75,13 +76,11 @@ def decode(
     return found._replace(frames=jnp.where(crowded[:, None, None], evenly, spans))
 
 
-def token_limit(model: SpeechModel, samples: Any) -> Int[Array, "..."]:
-    """The most tokens that a decoder writes for this much audio."""
+def token_limit(model: SpeechModel, samples: Tensor) -> Tensor:
+    """The most tokens that a decoder writes for each number of samples."""
     assert model.decoder is not None
-    limit = (
-        jnp.asarray(samples) // (model.front_end.sample_rate // TOKENS_PER_SECOND) + SPARE_TOKENS
-    )
-    return jnp.minimum(limit, most - 1) if (most := model.decoder.most_tokens) else limit
+    limit = samples // (model.front_end.sample_rate // TOKENS_PER_SECOND) + SPARE_TOKENS
+    return limit.clip(max=most - 1) if (most := model.decoder.most_tokens) else limit
 
 
 def _repeats(found: Hypotheses) -> Int[Array, " B"]:

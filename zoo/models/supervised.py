@@ -144,6 +144,7 @@ class Supervised(Objective):
         needs = {
             "intermediate_layers": ["ctc"],
             "consistency_weight": ["ctc"],
+            "label_smoothing": ["decoder"],
             "scheduled_sampling": ["decoder"],
             "guidance_weight": ["ctc", "decoder"],
             "fast_emit": ["transducer"],
@@ -152,6 +153,11 @@ class Supervised(Objective):
             if getattr(self, setting) and not model.heads.keys() >= set(heads):
                 wanted = " and ".join(f"SpeechModel.{name}" for name in heads)
                 raise ZooError(f"Supervised.{setting} needs {wanted}.")
+        prunes = self.pruning_warmup_steps or self.simple_weight != Supervised.simple_weight
+        if prunes and not (model.transducer and model.transducer.band):
+            raise ZooError(
+                "Supervised.simple_weight and pruning_warmup_steps need TransducerHead.band."
+            )
 
     def _ctc(
         self, bound: Any, logits: Float[Array, "B T V"], lengths: Int[Array, " B"], targets: Targets

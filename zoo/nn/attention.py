@@ -54,10 +54,10 @@ class Attention(nn.Module):
 
         relative = self.relative if self.positions == "relative" else None
         if self.linear:
-            if relative is not None or mask.causal or not mask.is_plain:
-                raise ZooError(
-                    "Linear attention takes no window and no relative positions. Try 'rotary' ones."
-                )
+            if mask.causal or not mask.is_plain:
+                raise ZooError("Linear attention sees every frame, and so takes no window.")
+            if relative is not None:
+                raise ZooError("Linear attention takes no relative positions. Try 'rotary' ones.")
             return self._join(attend_linearly(query, *seen, mask.lengths, turn)), seen
         query, seen = turn(query), seen._replace(keys=turn(seen.keys))
         if cache is not None:

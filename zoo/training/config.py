@@ -66,7 +66,9 @@ def write_config(recipe: Recipe) -> str:
         return f"@{name}()"
 
     write(to_json(recipe))
-    return "\n".join(filter(None, sections))
+    modules = sorted({REGISTRY[kind].__module__ for kind in uses} - {"__main__"})
+    imports = "".join(f"import {name}\n" for name in modules if not name.startswith("zoo."))
+    return "\n".join(filter(None, [imports, *sections]))
 
 
 @functools.cache
@@ -104,7 +106,10 @@ def _apply(bindings: list[Binding]) -> dict[str, Any]:
         else:
             found = (f"{scope}/{name}".lstrip("/"), "gin.macro") in used
         if not found and not included:
-            raise ZooError(f"{place}: nothing in this recipe uses {f'{scope}/{name}'.lstrip('/')}.")
+            hint = f" To set it, bind it to something: SETTING = @{name}()." if setting else ""
+            raise ZooError(
+                f"{place}: nothing in this recipe uses {f'{scope}/{name}'.lstrip('/')}.{hint}"
+            )
     return tree
 
 

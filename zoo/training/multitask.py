@@ -1,6 +1,8 @@
 """Whisper's multitask training (Radford et al., 2022), from scratch and over any units."""
 
 import dataclasses
+import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +14,8 @@ from zoo.models import SpeechModel, WhisperTokens
 from zoo.nn import TransformerDecoder
 from zoo.storage.bundle import ModelSpec
 from zoo.text import language_code
+
+log = logging.getLogger(__name__)
 
 
 @component
@@ -39,9 +43,15 @@ class Multitask:
                     f'{clip.id} states no language. Give each line its "language", or set '
                     "Multitask.language."
                 )
-            codes |= {language_code(x)} if (x := clip.language or self.language) else set()
+            if language := clip.language or self.language:
+                codes.add(code := language_code(language))
+                if not re.fullmatch("[a-z]{2,3}", code):
+                    raise ZooError(
+                        f"{clip.id} has the language {language!r}. Use a code such as en."
+                    )
             translates |= translation_of(clip) is not None
         languages, tasks = sorted(codes), ["transcribe", *["translate"] * translates]
+        log.info("Languages: %s. Tasks: %s.", ", ".join(languages), ", ".join(tasks))
         first_task = vocabulary + 2 + len(languages)
         tokens = WhisperTokens(
             start=vocabulary + 1,
