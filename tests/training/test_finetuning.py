@@ -49,11 +49,11 @@ def test_lora_changes_only_its_targets_and_resumes_without_the_base(cli, few_dig
 @pytest.mark.slow
 def test_a_parakeet_tdt_tunes_its_own_head_and_goes_back_to_transformers(few_digits, tmp_path):
     base, run = write_checkpoint(tmp_path / "base", "ParakeetForTDT"), tmp_path / "run"
-    zoo.train("finetune/full", run, few_digits, init=base, steps=10, bindings=QUICK)
-    first, last = (x["loss"] for x in read_jsonl(run / "metrics.jsonl") if "loss" in x)
+    zoo.train("finetune/full", run, few_digits, init=base, steps=60, bindings=QUICK)
+    first, *_, last = (x["loss"] for x in read_jsonl(run / "metrics.jsonl") if "loss" in x)
     assert last < 0.8 * first
-    zoo.export(run, tmp_path / "hf", step=10, format="hf")
-    assert not changed(f"{run}@10", tmp_path / "hf")
+    zoo.export(run, tmp_path / "hf", step=60, format="hf")
+    assert not changed(f"{run}@60", tmp_path / "hf")
     assert changed(base, tmp_path / "hf") >= {
         "params/transducer/output/kernel",
         "params/transducer/predictor/layer_1/hidden/kernel",

@@ -50,7 +50,8 @@ class Options:
             raise ZooError("This model cannot follow a prompt. Whisper models can.")
         if self.beam_size > 1 and next(iter(spec.model.heads)) != "decoder":
             raise ZooError(
-                "This model cannot search with a beam. Whisper models can, as can any attention decoder."
+                "This model cannot search with a beam. Whisper models can, as can any attention "
+                "decoder."
             )
         return dataclasses.replace(self, language=self._code(spec), script=self._script(spec))
 
