@@ -18,6 +18,6 @@ def zoo_forward(task: Task) -> Run:
     )
     x = np.random.default_rng(0).standard_normal((1, frames, encoder.width), np.float32)
     variables = jax.jit(encoder.init)(jax.random.key(0), x[:, :1], None)
-    forward = jax.jit(lambda *inputs: encoder.apply(*inputs)[0].std())  # type: ignore[union-attr]
+    forward = jax.jit(lambda *inputs: encoder.apply(*inputs)[0].std())
     inputs = variables, jax.device_put(x), np.array([frames])
     return lambda: max(float(forward(*inputs)) for _ in range(task["total"] // frames))
