@@ -152,7 +152,7 @@ def loss(kind: str, size: str, options: Namespace, machine: Machine) -> Case:
         task |= {"shape": [*shape, 0], "steps": 50}
         contenders = [
             Contender("zoo", "losses.zoo_ctc", {}),
-            Contender("optax", "losses.optax_ctc", {}, environment=""),
+            Contender("optax", "losses.optax_ctc", {}, uses_jax=True),
             Contender("PyTorch", "losses.torch_ctc", {}),
         ]
     else:
@@ -160,7 +160,7 @@ def loss(kind: str, size: str, options: Namespace, machine: Machine) -> Case:
         contenders = [
             Contender("zoo, exact", "losses.zoo_transducer", {}),
             Contender("zoo, pruned", "losses.zoo_transducer", {"pruned": True}),
-            Contender("torchaudio", "losses.torchaudio_transducer", {}, environment="torchaudio"),
+            Contender("torchaudio", "losses.torchaudio_transducer", {}),
         ]
     seconds = 0.04 * shape[0] * shape[1] * task["steps"]
     return Case(task, contenders, seconds, lambda total, _: f"loss {total:.2f}")

@@ -48,11 +48,9 @@ class Machine:
     @contextmanager
     def _start(self, contender: Contender, task: Task) -> Iterator[tuple[float, Run]]:
         python = sys.executable
-        if contender.environment and not contender.is_ours:
+        if not (contender.is_ours or contender.uses_jax):
             script = Path(__file__).parents[1] / "scripts" / "peers"
-            python = subprocess.check_output(
-                [str(script), contender.environment], text=True
-            ).strip()
+            python = subprocess.check_output([script], text=True).strip()
         environment = os.environ | {
             "OMP_NUM_THREADS": str(self.threads),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -19,8 +19,8 @@ class Contender(NamedTuple):
     function: str
     """`module.function` in this package: takes a Task, loads its model, and returns a Run."""
     settings: Task
-    environment: str = "peers"
-    """For a peer: its list in benchmarks/requirements, or "" if our own environment has it."""
+    uses_jax: bool = False
+    """Whether a peer runs in our own environment."""
 
     @property
     def is_ours(self) -> bool:

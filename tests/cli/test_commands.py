@@ -21,6 +21,7 @@ from tests.helpers import (
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_quick_start_learns_the_digits(cli, tmp_path):
     run, model, results = tmp_path / "run", tmp_path / "model", tmp_path / "results"
     assert cli("train", "quickstart", "--data", DIGITS, "--workdir", run)[:2] == (0, "")

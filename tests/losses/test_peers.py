@@ -1,5 +1,4 @@
 import functools
-import os
 import subprocess
 from pathlib import Path
 
@@ -12,17 +11,14 @@ from zoo import losses
 
 pytestmark = [pytest.mark.slow, pytest.mark.peers]
 LOSSES = {
-    "ctc": (losses.ctc_loss, "ZOO_PEERS"),
-    "rnnt": (losses.rnnt_loss, "ZOO_TORCHAUDIO"),
-    "tdt": (functools.partial(losses.tdt_loss, durations=(0, 1, 2, 4)), "ZOO_PEERS"),
+    "ctc": losses.ctc_loss,
+    "rnnt": losses.rnnt_loss,
+    "tdt": functools.partial(losses.tdt_loss, durations=(0, 1, 2, 4)),
 }
 
 
 @pytest.mark.parametrize("kind", LOSSES)
-def test_loss_and_gradient_match_pytorch_torchaudio_and_transformers(kind, tmp_path):
-    loss, variable = LOSSES[kind]
-    if not (python := os.environ.get(variable)):
-        pytest.skip(f"{variable} does not name the peer's Python (see scripts/peers)")
+def test_loss_and_gradient_match_pytorch_torchaudio_and_transformers(kind, peers, tmp_path):
     logits = 2 * noise((3, 90, 24) if kind == "ctc" else (3, 90, 21, 24))
     inputs = {
         "lengths": np.array([90, 51, 12]),
@@ -30,8 +26,8 @@ def test_loss_and_gradient_match_pytorch_torchaudio_and_transformers(kind, tmp_p
         "counts": np.array([20, 7, 1]),
     }
     np.savez(path := tmp_path / "arrays.npz", logits=logits, **inputs)
-    subprocess.run([python, Path(__file__).with_name("reference.py"), kind, path], check=True)
-    found, pull_back = jax.vjp(jax.jit(lambda x: loss(x, *inputs.values(), 0)), logits)
+    subprocess.run([peers, Path(__file__).with_name("reference.py"), kind, path], check=True)
+    found, pull_back = jax.vjp(jax.jit(lambda x: LOSSES[kind](x, *inputs.values(), 0)), logits)
     expected = np.load(path)
     np.testing.assert_allclose(found, expected["loss"], rtol=1e-5)
     # transformers' gradient is NaN at the nodes that no path reaches.

@@ -175,6 +175,7 @@ def test_whispers_rows_are_well_formed_and_keep_timestamps_and_silence(whisper_f
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_whisper_tunes_on_clips_with_no_stated_language(whisper_folder, tmp_path, caplog):
     rows = [{"id": "hello", "audio": str(HELLO), "text": "HELLO AND WELCOME TO THE MENAGERIE"}]
     write_jsonl(tmp_path / "dev.jsonl", rows)

@@ -1,4 +1,4 @@
-"""The engine of every model but those with Whisper's token format: one program, one pass."""
+"""The engine of every model but those with Whisper's token format."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
