@@ -33,6 +33,7 @@ def uninterrupted(command, tmp_path_factory):
     return workdir
 
 
+@pytest.mark.long
 def test_four_devices_give_the_losses_of_one_and_hand_over_to_one(command, uninterrupted, tmp_path):
     _, log = run_zoo(*command, tmp_path, "--steps", 13, devices=4)
     assert "devices: 4" in log
@@ -40,6 +41,7 @@ def test_four_devices_give_the_losses_of_one_and_hand_over_to_one(command, unint
     np.testing.assert_allclose(losses(tmp_path), losses(uninterrupted), rtol=1e-4)
 
 
+@pytest.mark.long
 def test_a_run_killed_in_a_save_resumes_to_the_same_weights(command, uninterrupted, tmp_path):
     run_zoo(*command, tmp_path, "--steps", 7, "--set", "Monitoring.workers=0")
     process = start_zoo(*command, tmp_path)
