@@ -1,5 +1,8 @@
 """Batches whose rows have different lengths."""
 
+from typing import Any
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
@@ -16,6 +19,11 @@ def zero_padding(
         return x
     valid = valid_frames(lengths, x.shape[1])
     return jnp.where(jnp.expand_dims(valid, range(2, x.ndim)), x, 0)
+
+
+def where_rows(chosen: Bool[Array, " B"], first: Any, second: Any) -> Any:
+    """For pytrees of batches: the chosen rows of the first, and the other rows of the second."""
+    return jax.tree.map(lambda x, y: jnp.where(chosen, x.T, y.T).T, first, second)
 
 
 def moments(

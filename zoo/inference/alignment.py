@@ -43,6 +43,4 @@ def alignment_of(
     names = [""] * count
     for text, writers in tokenizer.spell(result.tokens):
         names[writers[-1]] = text
-    return Alignment(
-        names, weights.astype(np.float32), model.frame_samples / model.front_end.sample_rate
-    )
+    return Alignment(names, weights.astype(np.float32), model.frame_seconds)

@@ -83,7 +83,7 @@ class HeadEngine:
     ) -> list[Recognized]:
         search = compiled(decode, self.mesh, model, beam_size)
         found, endless = jax.device_get(search(variables, samples, lengths)), lengths < 0
-        if next(iter(model.heads)) == "decoder":
+        if model.writes_by_decoder:
             endless = found.lengths >= token_limit(model, lengths)
         return [
             Recognized(

@@ -48,7 +48,7 @@ class Options:
             raise ZooError("This model cannot choose a script. Multilingual Whisper models can.")
         if self.prompt and (spec.whisper is None or spec.whisper.from_scratch):
             raise ZooError("This model cannot follow a prompt. Whisper models can.")
-        if self.beam_size > 1 and next(iter(spec.model.heads)) != "decoder":
+        if self.beam_size > 1 and not spec.model.writes_by_decoder:
             raise ZooError(
                 "This model cannot search with a beam. Whisper models can, as can any attention "
                 "decoder."

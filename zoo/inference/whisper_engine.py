@@ -124,8 +124,7 @@ class WhisperEngine:
         frames = -(-lengths // self.spec.model.frame_samples)
         align = compiled(programs.align, self.mesh, self._decoder, size)
         spans = np.asarray(align((), queries, memories, found.lengths, frames))
-        attempts, model = {}, self.spec.model
-        frame_seconds = model.frame_samples / model.front_end.sample_rate
+        attempts, frame_seconds = {}, self.spec.model.frame_seconds
         for row, result in asked.items():
             count = int(found.lengths[row])
             written, scores = found.tokens[row, :count], found.token_scores[row]

@@ -19,7 +19,7 @@ from zoo.models.head import Head, Targets
 from zoo.nn import AdditiveAttention, LstmDecoder
 from zoo.nn.layers import recur
 from zoo.nn.speller import Memory, SpellerState
-from zoo.padding import valid_frames
+from zoo.padding import valid_frames, where_rows
 from zoo.search import Hypotheses
 
 
@@ -99,7 +99,7 @@ class NeuralTransducer(Head):
                 (total, state), gained, token, best = loop
                 scores, state = self._score(here, state, token)
                 closed = total + gained + scores[:, -1], state
-                best = _where(closed[0] > best[0], closed, best)
+                best = where_rows(closed[0] > best[0], closed, best)
                 label = jnp.take_along_axis(scores, labels[:, None], 1, mode="clip")[:, 0]
                 longer = jax.tree.map(shift, ((total, state), gained + label, labels))
                 grown = jnp.where(first == 0, NEVER, longer[1])
@@ -171,7 +171,3 @@ class NeuralTransducer(Head):
 
 def _block_of(memory: Memory, blocks: Int[Array, " B"]) -> Memory:
     return jax.tree.map(lambda x: x.at[jnp.arange(len(x)), blocks].get(mode="clip"), memory)
-
-
-def _where(chosen: Array, first: Any, second: Any) -> Any:
-    return jax.tree.map(lambda x, y: jnp.where(chosen, x.T, y.T).T, first, second)

@@ -121,6 +121,14 @@ class SpeechModel(nn.Module):
         return self.front_end.hop * self.subsampling.stride * self.encoder.stride
 
     @property
+    def frame_seconds(self) -> float:
+        return self.frame_samples / self.front_end.sample_rate
+
+    @property
+    def writes_by_decoder(self) -> bool:
+        return next(iter(self.heads), None) == "decoder"
+
+    @property
     def heads(self) -> dict[str, nn.Module]:
         """Those that it has, by name, starting with the one that writes the text."""
         return {name: getattr(self, name) for name in HEADS if getattr(self, name) is not None}

@@ -11,6 +11,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from zoo.nn.transducer import TransducerHead
+from zoo.padding import where_rows
 from zoo.search.hypotheses import Hypotheses
 
 
@@ -46,9 +47,7 @@ def transducer_greedy_search(
         span = jnp.stack([cursor.frame, cursor.frame + jnp.maximum(duration, 1)], -1)
         symbols = jnp.where(moved > 0, 0, cursor.symbols + 1)
         after = _Cursor(cursor.frame + moved, symbols, cursor.total + score, token, score, span)
-        return jax.tree.map(
-            lambda new, old: jnp.where(seeking(cursor), new.T, old.T).T, after, cursor
-        )
+        return where_rows(seeking(cursor), after, cursor)
 
     def add_label(loop: Any) -> Any:
         cursor, found, state, predicted = loop
