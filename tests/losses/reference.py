@@ -13,7 +13,12 @@ if kind == "ctc":
     scores = logits.log_softmax(-1).transpose(0, 1)
     loss = torch.nn.functional.ctc_loss(scores, *inputs, reduction="none")
 elif kind == "rnnt":
-    from torchaudio.functional import rnnt_loss
+    try:
+        from torchaudio.functional import rnnt_loss
+    except OSError:
+        if torch.version.cuda is None:
+            sys.exit(77)
+        raise
 
     loss = rnnt_loss(logits, *inputs, blank=0, reduction="none")
 else:
