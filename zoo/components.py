@@ -25,6 +25,7 @@ Size = Annotated[int, Range("at least 1", lambda value: value >= 1)]
 Count = Annotated[int, Range("at least 0", lambda value: value >= 0)]
 Positive = Annotated[float, Range("above 0", lambda value: 0 < value < float("inf"))]
 Fraction = Annotated[float, Range("at least 0 and below 1", lambda value: 0 <= value < 1)]
+Probability = Annotated[float, Range("from 0 to 1", lambda value: 0 <= value <= 1)]
 Weight = Annotated[float, Range("at least 0", lambda value: 0 <= value < float("inf"))]
 Sizes = Annotated[tuple[int, ...], Range("at least 1 each", lambda xs: min(xs, default=1) >= 1)]
 

@@ -1,34 +1,55 @@
-"""Reading text, and writing files so that a crash never leaves half of one."""
+"""Reading text, and writing files so that a crash never leaves half of one, here or at gs://."""
 
+import gzip
+import hashlib
+import io
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 from zoo.errors import ZooError
 
 PathLike = str | os.PathLike[str]
 
 
+def as_path(name: PathLike) -> Path:
+    """A local path, or an object that does for a gs:// one what a Path does."""
+    if not str(name).startswith("gs://"):
+        return Path(name)
+    from upath import UPath
+
+    # Other hosts write there too, so what a folder held a moment ago says nothing.
+    return cast(Path, UPath(str(name), cache_timeout=0))
+
+
+def is_remote(path: Path) -> bool:
+    return not isinstance(path, Path)
+
+
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Opens a user's UTF-8 file, and names it if it cannot be read or decoded."""
+def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
+    """Opens a user's file, which may be a .gz, and names it if it cannot be read or decoded."""
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
+        with path.open("rb") as file:
+            plain: Any = gzip.open(file) if path.suffix.lower() == ".gz" else file  # noqa: SIM115
+            yield io.TextIOWrapper(plain, encoding)
     except UnicodeError:
-        raise ZooError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror}.") from None
+        name = encoding.upper().removesuffix("-SIG")
+        raise ZooError(f"{path} is not {name} text. Save it as UTF-8.") from None
+    except (OSError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ZooError(f"Cannot read {path}: {reason}.") from None
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines of a UTF-8 file that are not blank, with their line numbers."""
-    with open_text(path) as file:
+def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str]]:
+    """The lines of a file that are not blank, with their line numbers."""
+    with open_text(path, encoding) as file:
         for number, line in enumerate(file, 1):
             if "\0" in line:
                 raise UnicodeError
@@ -36,11 +57,24 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, line.rstrip().lstrip(" \ufeff")
 
 
+def read_range(path: Path, start: int, end: int) -> bytes:
+    if is_remote(path):
+        return cast(Any, path).fs.cat_file(str(path), start, end)
+    with path.open("rb", buffering=0) as file:
+        file.seek(start)
+        return file.read(end - start)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except OSError as error:
-        raise ZooError(f"Cannot read {path}: {error.strerror}.") from None
+        raise ZooError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None
     except ValueError as error:
         raise ZooError(f"{path} is not valid JSON: {error}.") from None
 
@@ -61,7 +95,15 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a place to write a file or folder, which becomes `path` once it is whole."""
+    """Yields a local place to write a file or folder, which becomes `path` once it is whole.
+
+    A bucket takes a folder file by file, its own JSON files last, so readers go by one of those.
+    """
+    if is_remote(path):
+        with tempfile.TemporaryDirectory() as scratch:
+            yield (partial := Path(scratch) / path.name)
+            copy(partial, path)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}{path.suffix}")
     try:
@@ -71,6 +113,24 @@ def atomically(path: Path) -> Iterator[Path]:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+def copy(source: Path, target: Path) -> None:
+    if source.is_dir():
+        for child in sorted(source.iterdir(), key=lambda child: child.suffix == ".json"):
+            copy(child, target / child.name)
+        return
+    if not is_remote(target):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    with source.open("rb") as reader, target.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 1 << 24)
+
+
+def remove_folder(folder: Path) -> None:
+    if not is_remote(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+    elif folder.exists():
+        cast(Any, folder).fs.rm(str(folder), recursive=True)
 
 
 @contextmanager

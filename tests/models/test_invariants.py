@@ -83,7 +83,7 @@ def test_in_bfloat16_silent_empty_and_impossible_rows_leave_the_gradient_finite(
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(gradient))
     total, count = outcome.losses["ctc"]
     assert total.dtype == jnp.float32 and 0 < total < 100
-    assert count == 4 and outcome.counters["unaligned_clips"] == 1
+    assert count == 7 and outcome.counters["unaligned_clips"] == 1
 
 
 def test_the_papers_large_conformer_has_the_expected_size():

@@ -10,7 +10,7 @@ from tests.helpers import HELLO, TINY, read_jsonl, write_jsonl
 from tests.pretrained.small import write_checkpoint
 from zoo import ZooError
 from zoo.data import read_manifest
-from zoo.data.index import Labels
+from zoo.data.labelling import Labels
 from zoo.data.pipeline import Example
 from zoo.data.plan import Batching, Plan, Window
 from zoo.inference.loading import read_model

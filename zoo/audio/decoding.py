@@ -1,13 +1,18 @@
 """Decodes files, in blocks: libsndfile for what it reads exactly, FFmpeg (PyAV) for the rest."""
 
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
 from jaxtyping import Float
 
+from zoo.audio.records import is_packed, read_record
 from zoo.errors import AudioError
+from zoo.files import is_remote
 
 BLOCK_FRAMES = 1 << 18
 Block = tuple[Float[np.ndarray, "N C"], int]
@@ -15,27 +20,39 @@ Block = tuple[Float[np.ndarray, "N C"], int]
 
 
 def decode(path: Path, offset: float, duration: float | None) -> Iterator[Block]:
-    if not path.is_file():
-        raise AudioError("it is a folder" if path.is_dir() else "no such file")
-    if file := _open_exactly(path):
-        return _decode_with_libsndfile(file, offset, duration)
-    return _trim(_decode_with_ffmpeg(path), offset, duration)
+    with _open(path) as stored:
+        if file := _open_exactly(stored, path):
+            yield from _decode_with_libsndfile(file, offset, duration)
+        else:
+            yield from _trim(_decode_with_ffmpeg(stored), offset, duration)
 
 
 def stated_duration(path: Path) -> float | None:
     """The length in the file's header, where that can be trusted."""
-    if file := _open_exactly(path):
-        with file:
-            return file.frames / file.samplerate
+    with suppress(AudioError), _open(path) as stored:
+        if file := _open_exactly(stored, path):
+            with file:
+                return file.frames / file.samplerate
     return None
 
 
-def _open_exactly(path: Path) -> soundfile.SoundFile | None:
+def _open(path: Path) -> BinaryIO:
+    if is_packed(path):
+        return io.BytesIO(read_record(path))
+    if not path.is_file():
+        raise AudioError("it is a folder" if path.is_dir() else "no such file")
+    try:
+        return path.open("rb") if is_remote(path) else path.open("rb", buffering=0)
+    except PermissionError:
+        raise AudioError("permission denied") from None
+
+
+def _open_exactly(stored: BinaryIO, path: Path) -> soundfile.SoundFile | None:
     """Opens the file with libsndfile, unless that would have to guess its length."""
     if path.suffix.lower() == ".mp3":
         return None
-    try:
-        file = soundfile.SoundFile(path)
+    try:  # By name, it reads with no calls back into Python.
+        file = soundfile.SoundFile(path if isinstance(stored, io.FileIO) else stored)
     except (soundfile.SoundFileError, TypeError):  # TypeError: a .raw file has no header.
         return None
     if file.format != "MP3" and 0 < file.frames < 1 << 48:
@@ -61,13 +78,14 @@ def _decode_with_libsndfile(
             raise AudioError(f"the file is damaged ({error})") from None
 
 
-def _decode_with_ffmpeg(path: Path) -> Iterator[Block]:
+def _decode_with_ffmpeg(stored: BinaryIO) -> Iterator[Block]:
     import av
 
     # A playlist may name other files or URLs. With no protocol allowed, only this file is read.
     options = {"protocol_whitelist": "none"}
     try:
-        with path.open("rb") as file, av.open(file, "r", options=options) as container:
+        stored.seek(0)
+        with av.open(stored, "r", options=options) as container:
             if not container.streams.audio:
                 raise AudioError("it has no sound track")
             form, convert = None, av.AudioResampler("fltp")
@@ -77,8 +95,6 @@ def _decode_with_ffmpeg(path: Path) -> Iterator[Block]:
                 for floats in convert.resample(frame):
                     channels = floats.layout.nb_channels
                     yield floats.to_ndarray().reshape(-1, channels), floats.sample_rate
-    except PermissionError:
-        raise AudioError("permission denied") from None
     except (av.FFmpegError, OSError) as error:
         raise AudioError(f"it is damaged, or not audio ({error.strerror})") from None
 

@@ -2,7 +2,6 @@
 
 import itertools
 import numbers
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +13,15 @@ from jaxtyping import Float
 
 from zoo.audio.decoding import BLOCK_FRAMES, Block, decode, stated_duration
 from zoo.errors import AudioError, ZooError
-from zoo.files import PathLike
+from zoo.files import PathLike, as_path
 
 Waveform = Float[np.ndarray, " N"]
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 MOST_CHANNELS = 64
+SUFFIXES = frozenset(
+    {"aac", "aif", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mp3", "mp4"}
+    | {"oga", "ogg", "opus", "sph", "wav", "webm", "wma"}
+)
 LOUDEST_FLOAT = 64
 """Mixing may pass full scale a little. Beyond this, the floats are unscaled integers."""
 
@@ -30,6 +33,8 @@ class Clip:
     path: PathLike
     offset: float = 0.0
     duration: float | None = None
+    channel: int | None = None
+    """Counted from 0. By default, all are mixed."""
 
     def __post_init__(self) -> None:
         if not (self.offset >= 0 and (self.duration or 0) >= 0):
@@ -76,20 +81,28 @@ def duration_of(clip: Clip) -> float:
     """A clip's length in seconds: as given, else from the header, else by decoding it."""
     if clip.duration is not None:
         return clip.duration
-    if (stated := stated_duration(Path(clip.path))) is not None:
+    if (stated := stated_duration(as_path(clip.path))) is not None:
         return max(stated - clip.offset, 0.0)
     return sum(map(len, read_blocks(clip, 16_000))) / 16_000
+
+
+def audio_files(folder: Path) -> list[Path]:
+    """Those in a folder and below it, but for hidden ones."""
+    found = (path for path in folder.rglob("*") if path.suffix[1:].lower() in SUFFIXES)
+    return sorted(x for x in found if not any(p[0] == "." for p in x.relative_to(folder).parts))
 
 
 def _blocks(source: Source) -> Iterator[Block]:
     if isinstance(source, Samples):
         yield from _array_blocks(source)
         return
-    clip = Clip(source) if isinstance(source, str | os.PathLike) else source
+    clip = source if isinstance(source, Clip) else Clip(source)
     empty = True
-    for block in decode(Path(clip.path), clip.offset, clip.duration):
+    for block, rate in decode(as_path(clip.path), clip.offset, clip.duration):
         empty = False
-        yield block
+        if clip.channel is not None and not 0 <= clip.channel < block.shape[1]:
+            raise AudioError(f"it has no channel {clip.channel}, counting from 0")
+        yield block if clip.channel is None else block[:, [clip.channel]], rate
     if empty and clip.offset and clip.duration != 0:
         raise AudioError(f"the offset {clip.offset} s lies past its end")
 

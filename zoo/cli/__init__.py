@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import evaluation, inference, training
+from zoo.cli import corpora, evaluation, inference, training
 from zoo.components import import_components
 from zoo.errors import ZooError
 from zoo.progress import console
@@ -37,7 +37,8 @@ def _import_components(
 for command in (
     inference.models,
     inference.transcribe,
-    training.prepare,
+    corpora.prepare,
+    training.shard,
     training.train,
     training.export,
     evaluation.evaluate,
@@ -79,4 +80,6 @@ def main() -> None:
         sys.exit(1)
     except (ZooError, OSError) as error:
         log.error("%s", error)
+        if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+            os._exit(1)  # An orderly exit would wait for hosts that may be waiting for this one.
         sys.exit(1)

@@ -1,32 +1,57 @@
-"""zoo prepare, zoo train and zoo export."""
+"""zoo shard, zoo train and zoo export."""
 
 import logging
-from pathlib import Path
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import zoo
 
 log = logging.getLogger(__name__)
 
 
-def prepare(
-    corpus: Annotated[str, Argument(help="an4 or librispeech.")],
-    source: Annotated[Path, Argument(help="The folder of the unpacked corpus.")],
-    out: Annotated[Path, Argument(help="The folder for the manifests.")],
+def shard(
+    manifest: Annotated[str, Argument(help="A manifest such as train.jsonl, or tfds:NAME.")],
+    out: Annotated[str, Argument(help="The shard folder, which `zoo train --data` takes.")],
+    part: Annotated[
+        str, Option(metavar="I/N", help="Pack every Nth shard, so that N machines share the work.")
+    ] = "1/1",
+    max_seconds: Annotated[
+        float, Option(help="Unlabelled and timed recordings are cut to this length.")
+    ] = 30.0,
+    sample_rate: Annotated[int, Option(help="Of the packed audio, in Hz.")] = 16_000,
+    codec: Annotated[
+        Literal["flac", "opus"], Option(help="opus is lossy, smaller and slower.")
+    ] = "flac",
 ) -> None:
-    """Write a corpus's manifests, as OUT/<split>.jsonl."""
-    for split, utterances in zoo.data.prepare(corpus, source, out).items():
-        hours = sum(utterance.duration or 0 for utterance in utterances) / 3600
-        print(f"{out / split}.jsonl: {len(utterances)} utterances, {hours:.2f} hours")
+    """Pack a corpus's audio into ArrayRecord shards. Run it again to go on after a stop."""
+    if not (numbers := re.fullmatch(r"(\d+)/(\d+)", part)):
+        raise zoo.ZooError(f"--part takes I/N, such as 1/8, not {part!r}.")
+    settings = {"max_seconds": max_seconds, "sample_rate": sample_rate, "codec": codec}
+    results = zoo.data.shard(manifest, out, part=(int(numbers[1]), int(numbers[2])), **settings)
+    for path, shards, missing, clips, seconds, failures in results:
+        for failure in failures:
+            log.error("%s", failure)
+        if missing:
+            print(f"{path}: waiting for {missing} of {shards} shards, from the other parts")
+        else:
+            print(f"{path}: {clips} clips, {seconds / 3600:.2f} hours, {shards} shards")
+    if any(result.failures for result in results):
+        raise Exit(1)
 
 
 def train(
     config: Annotated[str, Argument(help="A .gin file, or a name from `zoo models`.")],
-    workdir: Annotated[Path, Option(help="Where checkpoints and metrics go.")],
+    workdir: Annotated[
+        str | None, Option(metavar="DIR", help="Where checkpoints and metrics go; gs:// too.")
+    ] = None,
     data: Annotated[
-        list[Path] | None, Option(help="A folder with train.jsonl and dev.jsonl. Repeatable.")
+        list[str] | None,
+        Option(
+            metavar="DATA[:WEIGHT]",
+            help="A folder of manifests or of shards, or tfds:NAME. Repeatable.",
+        ),
     ] = None,
     init: Annotated[
         str | None, Option(help="The model, as for --model, that the config starts from.")
@@ -39,16 +64,37 @@ def train(
         list[str] | None,
         Option("--set", help="A gin binding, such as AdamW.learning_rate=3e-4. Repeatable."),
     ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check the data, and try a few dozen examples.")
+    ] = False,
+    devices: Annotated[
+        int | None, Option(min=1, help="With --dry-run: compile the step for this many instead.")
+    ] = None,
+    allow_cpu: Annotated[
+        bool, Option("--allow-cpu", help="Train on a CPU a config that is meant for accelerators.")
+    ] = False,
 ) -> None:
-    """Train a model, or resume the run in the workdir."""
-    zoo.train(
-        config, workdir, data or (), init=init, steps=steps, seed=seed, bindings=bindings or ()
-    )
+    """Train a model, or resume the run in the workdir. On a cluster, run it on every host."""
+    shared: dict[str, Any] = {"init": init, "bindings": bindings or ()}
+    if devices is not None:
+        if not dry_run:
+            raise zoo.ZooError(
+                "--devices goes with --dry-run. Training uses every device there is."
+            )
+        print(zoo.training.estimate(config, devices, **shared))
+    elif dry_run:
+        print(zoo.training.dry_run(config, data or (), workdir=workdir, seed=seed, **shared))
+    elif workdir is None:
+        raise zoo.ZooError("Training needs --workdir.")
+    else:
+        zoo.train(
+            config, workdir, data or (), steps=steps, seed=seed, allow_cpu=allow_cpu, **shared
+        )
 
 
 def export(
-    workdir: Annotated[Path, Argument(help="The workdir of a run.")],
-    out: Annotated[Path, Argument(help="A new folder for the model.")],
+    workdir: Annotated[str, Argument(help="The workdir of a run.")],
+    out: Annotated[str, Argument(help="A new folder for the model.")],
     step: Annotated[int | None, Option(help="Take this step's checkpoint.")] = None,
     average: Annotated[
         int | None, Option(min=1, help="Average this many of the best checkpoints.")

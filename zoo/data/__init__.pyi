@@ -1,8 +1,11 @@
 from .batch import Batch as Batch
 from .corpora import CORPORA as CORPORA
 from .corpora import prepare as prepare
+from .filters import Filters as Filters
 from .manifests import Utterance as Utterance
 from .manifests import read_manifest as read_manifest
 from .manifests import write_manifest as write_manifest
+from .noise import Noise as Noise
 from .plan import Batching as Batching
+from .shards import shard as shard
 from .transcripts import read_transcripts as read_transcripts

@@ -18,9 +18,11 @@ class Batch(NamedTuple):
     """False for rows that only fill the batch, which have no weight."""
     keys: UInt32[Tensor, "B 2"]
     """The data of each row's random key."""
+    lost: Int[Tensor, " B"] | None = None
+    """How many of each row's clips had to be passed over."""
 
     @classmethod
-    def empty(cls, shape: Shape, devices: int) -> "Batch":
+    def empty(cls, shape: Shape, devices: int = 1) -> "Batch":
         rows = round_up(shape.rows, devices)
         return cls(
             np.zeros((rows, shape.samples), np.float32),
@@ -29,4 +31,5 @@ class Batch(NamedTuple):
             np.zeros(rows, np.int32),
             np.zeros(rows, bool),
             np.zeros((rows, 2), np.uint32),
+            np.zeros(rows, np.int32),
         )

@@ -10,12 +10,14 @@ from typing import Any
 
 from zoo.audio.reading import Clip
 from zoo.errors import ZooError
-from zoo.files import PathLike, read_lines, write_json_lines
+from zoo.files import PathLike, as_path, read_lines, write_json_lines
 
 FORMAT_VERSION = 1
 """A line may state a `format_version`; one that does not is version 1."""
 TEXT_KEYS = ("id", "audio", "text", "language", "speaker")
 TIME_KEYS = ("offset", "duration")
+KEYS = (*TEXT_KEYS, *TIME_KEYS, "channel")
+ROOTED = ("/", "~/", "gs://")
 
 
 @dataclass(frozen=True)
@@ -30,29 +32,37 @@ class Utterance:
     speaker: str | None = None
     tags: dict[str, Any] = field(default_factory=dict)
     """Every other key."""
+    channel: int | None = None
 
     @property
     def clip(self) -> Clip:
-        return Clip(self.audio, self.offset, self.duration)
+        return Clip(self.audio, self.offset, self.duration, self.channel)
 
 
 def read_manifest(path: PathLike) -> Iterator[Utterance]:
-    path = Path(path)
+    path = as_path(path)
     folder = path.absolute().parent
-    for row in read_rows(path, required=("id", "audio")):
-        known = {key: row.pop(key) for key in TEXT_KEYS + TIME_KEYS if key in row}
-        audio = known["audio"] if "/" in known["audio"] else known["audio"].replace("\\", "/")
-        known["audio"] = Path(audio).expanduser() if audio.startswith("~/") else folder / audio
-        yield Utterance(**known, tags=row)
+    return (utterance_of(row, folder) for row in read_rows(path, required=("id", "audio")))
+
+
+def utterance_of(row: dict[str, Any], folder: Path) -> Utterance:
+    """Takes its keys out of a checked row of a manifest in `folder`."""
+    known = {key: row.pop(key) for key in TEXT_KEYS + TIME_KEYS if key in row}
+    if type(row.get("channel")) is int:  # One such as "telephone" is a tag.
+        known["channel"] = row.pop("channel")
+    audio = known["audio"] if "/" in known["audio"] else known["audio"].replace("\\", "/")
+    known["audio"] = as_path(audio).expanduser() if audio.startswith(ROOTED) else folder / audio
+    return Utterance(**known, tags=row)
+
+
+def row_of(utterance: Utterance) -> dict[str, Any]:
+    known = {key: getattr(utterance, key) for key in KEYS}
+    known |= {"audio": str(utterance.audio.absolute()), "offset": utterance.offset or None}
+    return {key: value for key, value in known.items() if value is not None} | utterance.tags
 
 
 def write_manifest(path: PathLike, utterances: Iterable[Utterance]) -> None:
-    def row(utterance: Utterance) -> dict[str, Any]:
-        known = {key: getattr(utterance, key) for key in TEXT_KEYS + TIME_KEYS}
-        known |= {"audio": str(utterance.audio.absolute()), "offset": utterance.offset or None}
-        return {key: value for key, value in known.items() if value is not None} | utterance.tags
-
-    write_json_lines(Path(path), map(row, utterances))
+    write_json_lines(as_path(path), map(row_of, utterances))
 
 
 def read_rows(path: Path, required: tuple[str, ...]) -> Iterator[dict[str, Any]]:
@@ -60,7 +70,7 @@ def read_rows(path: Path, required: tuple[str, ...]) -> Iterator[dict[str, Any]]
     first_seen: dict[str, int] = {}
     for number, line in read_lines(path):
         try:
-            row = _parse(line, required)
+            row = parse_row(line, required)
             if (first := first_seen.setdefault(row["id"], number)) != number:
                 raise ZooError(f"the id {row['id']!r} is already on line {first}")
         except ZooError as error:
@@ -68,7 +78,7 @@ def read_rows(path: Path, required: tuple[str, ...]) -> Iterator[dict[str, Any]]
         yield row
 
 
-def _parse(line: str, required: tuple[str, ...]) -> dict[str, Any]:
+def parse_row(line: str, required: tuple[str, ...]) -> dict[str, Any]:
     try:
         stated = json.loads(line)
     except (ValueError, RecursionError) as error:

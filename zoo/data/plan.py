@@ -1,17 +1,23 @@
 """The global batch as a pure function of the seed and the step."""
 
 import functools
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import grain
 import numpy as np
 from jaxtyping import Float, Int, UInt32
 
 from zoo.components import Positive, Size, component
+from zoo.data.columns import chunks, spooled
 from zoo.errors import ZooError
+from zoo.runtime import round_up
 
 GRAIN = 2560
 """Bucket lengths are multiples of this many samples: 16 frames at the usual rate and hop."""
+LARGEST_STORED_SHUFFLE = 1 << 18
 
 
 @component
@@ -25,10 +31,26 @@ class Batching:
     """Longer clips are left out and counted."""
     speeds: tuple[float, ...] = (1.0,)
     """An epoch holds every clip once at each of these speeds."""
+    row_multiple: Size = 1
+    """Rows come in multiples of this, so that a mesh that divides it needs no empty ones."""
+    temperature: Positive = 1.0
+    """Corpora are heard in proportion to their hours to the power of 1 / temperature."""
 
     def __post_init__(self) -> None:
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
             raise ZooError("Batching.speeds must be one or more numbers from 0.5 to 2.")
+
+    def rows(self, seconds: float) -> int:
+        """The most in a batch, if each is this long."""
+        return max(int(self.seconds / seconds + 1e-9) // self.row_multiple, 1) * self.row_multiple
+
+    def shares(self, seconds: Sequence[float], weights: Sequence[float | None]) -> list[float]:
+        """Of the audio that is heard, for corpora of these sizes and weights."""
+        if any(weights) and self.temperature != 1:
+            raise ZooError("Give the corpora weights, or set Batching.temperature, but not both.")
+        sizes = [weight or 1.0 for weight in weights] if any(weights) else seconds
+        powers = (np.array(sizes) / (max(sizes) or 1) + 1e-30) ** (1 / self.temperature)
+        return (powers / powers.sum()).tolist()
 
 
 class Shape(NamedTuple):
@@ -43,6 +65,8 @@ class PlannedBatch(NamedTuple):
     """Places in the index. There may be too few to fill the last rows."""
     speeds: Float[np.ndarray, " R"]
     keys: UInt32[np.ndarray, "R 2"]
+    most_tokens: int
+    """That a clip has room for."""
 
 
 class Window(NamedTuple):
@@ -55,6 +79,28 @@ class Window(NamedTuple):
     """How many a row needs besides those of its clips."""
     clip_tokens: int
     """How many each clip may need besides its text."""
+
+
+class Mixture(NamedTuple):
+    corpora: Int[np.ndarray, " N"]
+    repeats: Sequence[float]
+    """How many times over an epoch hears each corpus, which may be less than once."""
+
+
+class _Stream(NamedTuple):
+    """The clips of one corpus in one bucket. Each is its number times the speeds, plus a speed."""
+
+    members: Int[np.ndarray, " M"]
+    places: int
+    """How many an epoch takes. The next epoch goes on from there."""
+    number: int
+
+
+class _Bucket(NamedTuple):
+    streams: list[_Stream]
+    shape: Shape
+    batches: int
+    most_tokens: int
 
 
 class Plan:
@@ -72,61 +118,140 @@ class Plan:
         seed: int,
         window: Window | None = None,
         groups: Int[np.ndarray, " N"] | None = None,
+        mixture: Mixture | None = None,
     ) -> None:
         self._seed, self._speeds = seed, np.array(batching.speeds, float)
-        lengths = (samples[:, None] / self._speeds).ravel()
-        grains = np.ceil(lengths / GRAIN).astype(np.int32)
-        limits = bucket_limits(grains, batching.buckets)
-        buckets = np.searchsorted(limits, grains)
-        if groups is not None:
-            buckets += len(limits) * groups.repeat(len(self._speeds))
-        self._members = [np.flatnonzero(buckets == bucket) for bucket in np.unique(buckets)]
-        self.shapes: list[Shape] = []
-        counts = []
-        for members in self._members:
-            limit = limits[buckets[members[0]] % len(limits)] * GRAIN
-            most_tokens = max(int(tokens[members // len(self._speeds)].max()), 1)
-            rows = max(
-                int(batching.seconds * sample_rate / (window.samples if window else limit)), 1
-            )
-            if window is None:
-                counts.append(-(-len(members) // rows))
-                self.shapes.append(Shape(-(-len(members) // counts[-1]), limit, most_tokens))
-                continue
-            each, spare = most_tokens + window.clip_tokens, window.tokens - window.row_tokens
-            sharing = max(min(window.samples // limit, spare // each), 1)
-            counts.append(-(-len(members) // (rows * sharing)))
-            self.shapes.append(Shape(rows, window.samples, window.row_tokens + sharing * each))
-        if window is not None:
-            self.shapes = [max(self.shapes)] * len(self.shapes)
-        self._counts, self._ends = counts, np.cumsum(counts)
-        self.steps_per_epoch = sum(counts)
-        room = sum(
-            n * shape.rows * shape.samples for n, shape in zip(counts, self.shapes, strict=True)
+        self._stored = functools.lru_cache(256)(self._permutation)
+        histogram = np.zeros(int(samples.max() / self._speeds.min() / GRAIN) + 2, int)
+        for _, lengths in self._lengths(samples):
+            histogram += np.bincount(np.ceil(lengths / GRAIN).astype(int), minlength=len(histogram))
+        limits = bucket_limits(
+            np.flatnonzero(histogram), histogram[histogram > 0], batching.buckets
         )
-        self.padding = float(1 - lengths.sum() / room)
-        self._order = functools.lru_cache(2 * len(counts) + 2)(self._shuffle)
+        found = self._sort(samples, tokens, limits, groups, mixture.corpora if mixture else None)
+
+        self._buckets, heard = list[_Bucket](), 0.0
+        for (_, bucket), keys in itertools.groupby(sorted(found), lambda key: key[:2]):
+            streams, most_tokens = [], 1
+            for key in keys:
+                members, total, most = found[key]
+                places = max(round(len(members) * (mixture.repeats[key[2]] if mixture else 1)), 1)
+                streams.append(_Stream(members, places, sorted(found).index(key)))
+                most_tokens, heard = max(most_tokens, most), heard + total * places / len(members)
+            count, limit = sum(stream.places for stream in streams), limits[bucket] * GRAIN
+            rows = batching.rows((window.samples if window else limit) / sample_rate)
+            if window is None:
+                batches = -(-count // rows)
+                rows = round_up(-(-count // batches), batching.row_multiple)
+                shape = Shape(rows, limit, most_tokens)
+            else:
+                each, spare = most_tokens + window.clip_tokens, window.tokens - window.row_tokens
+                sharing = max(min(window.samples // limit, spare // each), 1)
+                batches = -(-count // (rows * sharing))
+                shape = Shape(rows, window.samples, window.row_tokens + sharing * each)
+            self._buckets.append(_Bucket(streams, shape, batches, most_tokens))
+        if window is not None:
+            largest = max(bucket.shape for bucket in self._buckets)
+            self._buckets = [bucket._replace(shape=largest) for bucket in self._buckets]
+        self.shapes = [bucket.shape for bucket in self._buckets]
+        self._ends = np.cumsum([bucket.batches for bucket in self._buckets])
+        self.steps_per_epoch = int(self._ends[-1])
+        room = sum(x.batches * x.shape.rows * x.shape.samples for x in self._buckets)
+        self.padding = float(1 - heard / room)
 
     def __getitem__(self, step: int) -> PlannedBatch:
         """The batch that follows `step` completed steps."""
+        epoch, batch, number = self._locate(step)
+        streams, shape, batches, most_tokens = self._buckets[number]
+        size = sum(stream.places for stream in streams)
+        slots = self._shuffle(np.arange(batch % batches, size, batches), epoch, number + 1, size)
+        chosen = np.zeros(len(slots), int)
+        for stream in streams:
+            own = (slots >= 0) & (slots < stream.places)
+            chosen[own] = stream.members[self._draw(stream, slots[own], epoch)]
+            slots = slots - stream.places
+        clips, speeds = np.divmod(chosen, len(self._speeds))
+        keys = np.random.SeedSequence([self._seed, 0, step]).generate_state(2 * len(clips))
+        return PlannedBatch(shape, clips, self._speeds[speeds], keys.reshape(-1, 2), most_tokens)
+
+    def shape(self, step: int) -> Shape:
+        return self.shapes[self._locate(step)[2]]
+
+    def _locate(self, step: int) -> tuple[int, int, int]:
+        """A step's epoch, its batch in that epoch, and its bucket."""
         epoch, place = divmod(step, self.steps_per_epoch)
-        batch = self._order(epoch, 0, self.steps_per_epoch)[place]
-        bucket = int(np.searchsorted(self._ends, batch, "right"))
-        members, count = self._members[bucket], self._counts[bucket]
-        rows = self._order(epoch, bucket + 1, len(members))[batch % count :: count]
-        clips, speeds = np.divmod(members[rows], len(self._speeds))
-        keys = np.random.SeedSequence([self._seed, 0, step]).generate_state(2 * len(rows))
-        return PlannedBatch(self.shapes[bucket], clips, self._speeds[speeds], keys.reshape(-1, 2))
+        (batch,) = self._shuffle(np.array([place]), epoch, 0, self.steps_per_epoch)
+        return epoch, batch, int(np.searchsorted(self._ends, batch, "right"))
 
-    def _shuffle(self, epoch: int, stream: int, size: int) -> Int[np.ndarray, " size"]:
+    def _lengths(self, samples: Int[np.ndarray, " N"]) -> Iterator[tuple[int, np.ndarray]]:
+        for first, part in chunks(samples):
+            yield first, (part[:, None] / self._speeds).ravel()
+
+    def _sort(
+        self,
+        samples: Int[np.ndarray, " N"],
+        tokens: Int[np.ndarray, " N"],
+        limits: list[int],
+        groups: Int[np.ndarray, " N"] | None,
+        corpora: Int[np.ndarray, " N"] | None,
+    ) -> dict[tuple[int, ...], tuple[Int[np.ndarray, " M"], float, int]]:
+        """By group, bucket and corpus: the members, their total length, and their most tokens."""
+        speeds, sizes = len(self._speeds), (1 << 15, len(limits), 1 << 15)
+        parts: dict[int, list[tuple[slice, float, int]]] = {}
+
+        def in_order() -> Iterator[Int[np.ndarray, " C"]]:
+            for first, lengths in self._lengths(samples):
+                group, corpus, counts = (
+                    0 if x is None else x[first : first + len(lengths) // speeds].repeat(speeds)
+                    for x in (groups, corpora, tokens)
+                )
+                buckets = np.searchsorted(limits, np.ceil(lengths / GRAIN))
+                keys = np.ravel_multi_index((group, buckets, corpus), sizes)
+                order, start = np.argsort(keys, kind="stable"), first * speeds
+                for run in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+                    place = slice(start, start := start + len(run))
+                    part = place, lengths[run].sum(), int(np.take(counts, run).max())
+                    parts.setdefault(keys[run[0]], []).append(part)
+                yield (order + first * speeds).astype(np.uint32)
+
+        by_chunk = spooled(in_order())
+        by_key = spooled(by_chunk[place] for found in parts.values() for place, _, _ in found)
+        result, start = {}, 0
+        for key, found in parts.items():
+            places, totals, most = zip(*found, strict=True)
+            members = by_key[start : (start := start + sum(x.stop - x.start for x in places))]
+            result[tuple(map(int, np.unravel_index(key, sizes)))] = members, sum(totals), max(most)
+        return result
+
+    def _draw(self, stream: _Stream, slots: Int[np.ndarray, " R"], epoch: int) -> np.ndarray:
+        """A corpus that an epoch hears more or less than once goes round in shuffled turns."""
+        size = len(stream.members)
+        if stream.places == size:
+            return slots
+        turns, places = np.divmod(epoch * stream.places + slots.astype(int), size)
+        for turn in np.unique(turns):
+            own = turns == turn
+            places[own] = self._shuffle(places[own], int(turn), (1 << 20) + stream.number, size)
+        return places
+
+    def _shuffle(self, places: Int[np.ndarray, " R"], turn: int, use: int, size: int) -> np.ndarray:
+        """What a seeded permutation of `size` items puts at these places."""
+        if size <= LARGEST_STORED_SHUFFLE:
+            return self._stored(turn, use, size)[places]
+        seed = int(np.random.SeedSequence([self._seed, 1 + use, turn]).generate_state(1)[0])
+        shuffle = grain.experimental.index_shuffle
+        return np.array([shuffle(place, size - 1, seed, 8) for place in places.tolist()], int)
+
+    def _permutation(self, turn: int, use: int, size: int) -> Int[np.ndarray, " size"]:
         # Unlike Generator, RandomState gives the same numbers in every NumPy release.
-        bits = np.random.MT19937(np.random.SeedSequence([self._seed, 1 + stream, epoch]))
-        return np.random.RandomState(bits).permutation(size)
+        bits = np.random.MT19937(np.random.SeedSequence([self._seed, 1 + use, turn]))
+        return np.random.RandomState(bits).permutation(size).astype(np.int32)
 
 
-def bucket_limits(lengths: Int[np.ndarray, " N"], buckets: int) -> list[int]:
-    """The upper limits, at most `buckets` of them, that leave the least padding."""
-    values, counts = np.unique(lengths, return_counts=True)
+def bucket_limits(
+    values: Int[np.ndarray, " N"], counts: Int[np.ndarray, " N"], buckets: int
+) -> list[int]:
+    """The limits, at most `buckets` of them, that leave these rising lengths the least padding."""
     before = np.concatenate([[0], counts.cumsum()])
     first, end = np.ogrid[: len(before), : len(before)]
     # The cost of one bucket that holds values[first:end].

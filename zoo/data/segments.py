@@ -18,6 +18,15 @@ class Segment(NamedTuple):
     text: str
 
 
+def texts_of(utterance: Utterance) -> tuple[str, str, str]:
+    """Its text, its translation and its segments' text, whatever form those two tags have."""
+    translation, segments = utterance.tags.get("translation"), utterance.tags.get("segments")
+    timed = ""
+    if isinstance(segments, list):  # Three spaces stand for the two times and a space.
+        timed = "   ".join(str(x.get("text", "")) for x in segments if isinstance(x, dict))
+    return utterance.text or "", translation if isinstance(translation, str) else "", timed
+
+
 def translation_of(utterance: Utterance) -> str | None:
     if not isinstance(text := utterance.tags.get("translation"), str | None):
         raise ZooError(f"The translation of {utterance.id} must be text, not {text!r}.")
@@ -71,5 +80,5 @@ def cut_at_segments(utterance: Utterance, seconds: float) -> Iterator[Utterance]
             text=join_texts(segment.text for segment in run),
             offset=utterance.offset + start,
             duration=utterance.duration if fits else run[-1].end - start,
-            tags={"segments": shifted, "translation": translation},
+            tags=utterance.tags | {"segments": shifted, "translation": translation},
         )

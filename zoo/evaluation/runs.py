@@ -5,14 +5,13 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from zoo.data.manifests import Utterance, read_manifest
 from zoo.errors import AudioError, ZooError, some
 from zoo.evaluation.error_rates import Score, score
 from zoo.evaluation.report import render_report
-from zoo.files import PathLike, write_json, write_json_lines, write_text
+from zoo.files import PathLike, as_path, write_json, write_json_lines, write_text
 from zoo.inference import Recognizer, Transcript, load
 from zoo.progress import transcription_bar
 from zoo.text import PhonemeTokenizer, Tokenizer, get_normalizer
@@ -47,9 +46,9 @@ class Evaluation:
             "unreadable": self.unreadable,
             "format_version": FORMAT_VERSION,
         }
-        write_json_lines(Path(folder) / "hypotheses.jsonl", self.rows)
-        write_json(Path(folder) / "results.json", results)
-        write_text(Path(folder) / "report.html", render_report(results, self.rows))
+        write_json_lines(as_path(folder) / "hypotheses.jsonl", self.rows)
+        write_json(as_path(folder) / "results.json", results)
+        write_text(as_path(folder) / "report.html", render_report(results, self.rows))
 
 
 def read_labelled(manifest: PathLike) -> list[Utterance]:
@@ -81,7 +80,23 @@ def evaluate(
     utterances = manifest if isinstance(manifest, list | tuple) else read_labelled(str(manifest))
     tokenizer, listed = recognizer.tokenizer, [utterance.id for utterance in utterances]
     utterances = scorable(utterances, tokenizer)
-    languages = [language] * len(utterances)
+    began = time.perf_counter()
+    rows = transcribe_rows(
+        recognizer, utterances, language, show_progress, batch_size=batch_size, **options
+    )
+    seconds, unscored = time.perf_counter() - began, {*listed} - {row["id"] for row in rows}
+    return Evaluation(score_rows(rows, tokenizer, normalizer), rows, seconds, sorted(unscored))
+
+
+def transcribe_rows(
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    language: str | None = None,
+    show_progress: bool = False,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """The rows of an `Evaluation`. A phoneme model's references are in its phones."""
+    languages, tokenizer, rows = [language] * len(utterances), recognizer.tokenizer, []
     if language is None and recognizer.takes_language:
         languages = [utterance.language or None for utterance in utterances]
         if odd := [
@@ -90,24 +105,23 @@ def evaluate(
             if x.language and not recognizer.knows(x.language)
         ]:
             raise ZooError(f"The model lacks the language of {some(odd)}. Use codes such as en.")
-    began, rows = time.perf_counter(), []
     with transcription_bar(len(utterances), show_progress) as (show, advance):
         clips = [utterance.clip for utterance in utterances]
-        results = recognizer.transcribe_each(
-            clips, language=languages, batch_size=batch_size, on_progress=show, **options
-        )
+        results = recognizer.transcribe_each(clips, language=languages, on_progress=show, **options)
         for utterance, result in zip(utterances, results, strict=True):
             rows.append(_row(utterance, result))
             advance()
-    seconds = time.perf_counter() - began
-    if in_phones := isinstance(tokenizer, PhonemeTokenizer):
+    if isinstance(tokenizer, PhonemeTokenizer):
         for row in rows:
             row["reference"] = tokenizer.decode(tokenizer.encode(row["reference"]))
+    return rows
+
+
+def score_rows(rows: list[dict[str, Any]], tokenizer: Tokenizer, normalizer: str) -> Score:
     references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
-    if not in_phones:
-        return Evaluation(score(references, hypotheses, normalizer), rows, seconds)
-    rate = dataclasses.replace(score(references, hypotheses, "none"), metric="per")
-    return Evaluation(rate, rows, seconds, sorted({*listed} - {row["id"] for row in rows}))
+    if not isinstance(tokenizer, PhonemeTokenizer):
+        return score(references, hypotheses, normalizer)
+    return dataclasses.replace(score(references, hypotheses, "none"), metric="per")
 
 
 def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer) -> list[Utterance]:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from zoo.defaults import DEFAULT_MODEL
 from zoo.errors import ZooError, unknown
-from zoo.files import PathLike
+from zoo.files import PathLike, as_path
 from zoo.inference.recognizer import Recognizer
 from zoo.models.speech_model import Dtype
 from zoo.pretrained import read_pretrained, write_pretrained
@@ -48,23 +48,23 @@ def export(
 
     if format not in ("zoo", "hf"):
         raise unknown("format", format, ("zoo", "hf"))
-    steps = choose_steps(Path(workdir), step, average)
-    bundle = read_workdir(Path(workdir), steps)
+    steps = choose_steps(as_path(workdir), step, average)
+    bundle = read_workdir(as_path(workdir), steps)
     if format == "hf":
-        write_pretrained(Path(out), bundle)
+        write_pretrained(as_path(out), bundle)
     else:
-        write_export(Path(out), bundle, steps=steps)
+        write_export(as_path(out), bundle, steps=steps)
     return steps
 
 
 def locate(name: str) -> tuple[Path, int | None]:
     """The folder and the step of `WORKDIR@STEP`. Any other name is all folder."""
-    folder, (before, _, after) = Path(name).expanduser(), name.rpartition("@")
-    if folder.exists() or not (before and Path(before).expanduser().is_dir()):
+    folder, (before, _, after) = as_path(name).expanduser(), name.rpartition("@")
+    if folder.exists() or not (before and as_path(before).expanduser().is_dir()):
         return folder, None
     if not after.isdecimal():
         raise ZooError(f"In {name}, a step number has to follow the @.")
-    return Path(before).expanduser(), int(after)
+    return as_path(before).expanduser(), int(after)
 
 
 def read_model(name: str) -> Bundle:

@@ -57,13 +57,8 @@ class Recognizer:
         self.sample_rate = self.model.front_end.sample_rate
         self._longest = round(bundle.spec.max_seconds * self.sample_rate)
         everywhere = NamedSharding(self._mesh, PartitionSpec())
-
-        def place(path: Any, weight: Any) -> jax.Array:
-            weight = jax.device_put(weight, everywhere, may_alias=True)
-            is_matrix = path[-1].key in ("kernel", "embedding")
-            return weight.astype(self.model.compute_dtype) if is_matrix else weight
-
-        self.params = jax.tree.map_with_path(place, bundle.variables)
+        placed = jax.device_put(bundle.variables, everywhere, may_alias=True)
+        self.params = self.model.for_inference(placed)
 
     @property
     def takes_language(self) -> bool:

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int
 from zoo.losses.softmax import log_softmax_at
 from zoo.nn.layers import precision_of
 from zoo.padding import zero_padding
-from zoo.runtime import ROWS, on_cpu
+from zoo.runtime import ROWS, on_cpu, per_device, tracing
 
 TILE_FRAMES, TILE_LABELS = 32, 16
 CPU_LOGITS, ACCELERATOR_LOGITS = 1 << 19, 1 << 26
@@ -59,13 +59,12 @@ def node_scores(
 ) -> Float[Array, "B T U+1 2+D"]:
     """At each node, the log probabilities of the blank, the next label, and each duration."""
     labels = next_labels(labels, label_lengths)
+    if isinstance(logits, Joint) and tracing().plain:
+        logits = logits.logits(logits.frames[:, :, None], logits.predicted[:, None])
     if not isinstance(logits, Joint):
         return read_logits(logits, labels[:, None], blank, durations)
-    run = functools.partial(_by_tiles, blank, durations)
-    if "data" in jax.sharding.get_abstract_mesh().auto_axes:  # Each device has its own tiles.
-        joint = Joint(ROWS, ROWS, PartitionSpec(), PartitionSpec())  # type: ignore[arg-type]
-        specs = joint, ROWS, ROWS, ROWS
-        run = jax.shard_map(run, in_specs=specs, out_specs=ROWS, check_vma=False)
+    joint = Joint(ROWS, ROWS, PartitionSpec(), PartitionSpec())  # type: ignore[arg-type]
+    run = per_device(functools.partial(_by_tiles, blank, durations), (joint, ROWS, ROWS, ROWS))
     return run(logits, lengths, labels, label_lengths)
 
 

@@ -1,29 +1,20 @@
 """What training minimises. The trainer knows a model only through its objective."""
 
-from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from jax import Array
-from jaxtyping import Float, Int, Key
+from jaxtyping import Int, Key
 
 from zoo.data.batch import Batch
+from zoo.models.outcome import Outcome
 from zoo.models.speech_model import SpeechModel, Variables
-
-
-class Outcome(NamedTuple):
-    losses: dict[str, tuple[Float[Array, ""], Float[Array, ""]]]
-    """Each loss summed over the batch, with the count that it is to be divided by."""
-    counters: dict[str, Int[Array, ""]]
-    """Events to add up over the run."""
-    state: Variables
-    """New values for collections other than "params"."""
-    weights: Mapping[str, Float[Array, ""] | float] = {}
-    """Of each loss in the total. The default is 1."""
 
 
 class Objective:
     counters: ClassVar[tuple[str, ...]] = ()
     """The names in its outcomes' `counters`."""
+    needs_text: ClassVar[bool] = True
+    """If not, checkpoints are ranked by their dev loss, which is taken with a `key` of None."""
 
     def prepare(self, model: SpeechModel, vocabulary: int) -> SpeechModel:
         """The model with its heads sized for the tokenizer. Refuses one that it cannot train."""
@@ -34,7 +25,11 @@ class Objective:
         model: SpeechModel,
         variables: Variables,
         batch: Batch,
-        key: Key[Array, ""],
+        key: Key[Array, ""] | None,
         step: Int[Array, ""],
     ) -> Outcome:
         raise NotImplementedError
+
+
+def dropout_rngs(key: Key[Array, ""] | None) -> dict[str, Array]:
+    return {} if key is None else {"dropout": key}

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int, Key
 from zoo.audio.features import FrontEnd, RawWaveform, WhisperLogMel
 from zoo.components import Fraction, component
 from zoo.models.head import Head, Targets
+from zoo.models.masked_prediction import Audio, PretrainingHead
 from zoo.nn import (
     CtcHead,
     Decoder,
@@ -50,6 +51,8 @@ class SpeechModel(nn.Module):
     """The share of the CTC head's prefix scores, when a decoder beside it is searched."""
     end_token: int | None = None
     """Starts and ends a decoder's text, unless that has Whisper's format. Training sets it."""
+    pretraining: PretrainingHead | None = None
+    """A head that learns from audio alone."""
 
     def setup(self) -> None:
         self.normalize = FeatureNormalization(self.normalization)
@@ -75,6 +78,9 @@ class SpeechModel(nn.Module):
         if self.head is not None and tokens is not None and self.is_initializing():
             frames = jnp.zeros((*tokens.shape, 2), int)
             self.head.loss(states, lengths, Targets(tokens, jnp.ones_like(lengths), frames))
+        if self.pretraining is not None and self.is_initializing():
+            keys = jax.random.split(jax.random.key(0), len(samples))
+            self.pretraining(self, Audio(samples, lengths, keys, jnp.int32(0)))
         return outputs
 
     def hear(
@@ -121,6 +127,17 @@ class SpeechModel(nn.Module):
         return self.front_end.hop * self.subsampling.stride * self.encoder.stride
 
     @property
+    def frame_reach(self) -> tuple[int, int]:
+        """The first and last sample, from its own, that a subsampled frame is made from."""
+        before, after = self.subsampling.context
+        return -before * self.front_end.hop, after * self.front_end.hop
+
+    @nn.nowrap
+    def whole_frames(self, lengths: Int[Array, " B"]) -> Int[Array, " B"]:
+        """How many of the encoder's frames lie wholly within this many samples."""
+        return jnp.maximum(-(-(lengths - self.frame_reach[1]) // self.frame_samples), 0)
+
+    @property
     def frame_seconds(self) -> float:
         return self.frame_samples / self.front_end.sample_rate
 
@@ -138,6 +155,16 @@ class SpeechModel(nn.Module):
         if self.dtype == "auto":
             return jnp.dtype("float32" if on_cpu() else "bfloat16")
         return jnp.dtype(self.dtype)
+
+    @nn.nowrap
+    def for_inference(self, variables: Variables) -> Variables:
+        """With the matrices in the precision that they run in."""
+
+        def cast(path: Any, weight: Array) -> Array:
+            is_matrix = path[-1].key in ("kernel", "embedding")
+            return weight.astype(self.compute_dtype) if is_matrix else weight
+
+        return jax.tree.map_with_path(cast, variables)
 
     @nn.nowrap
     def initialize(self, key: Key[Array, ""]) -> Variables:

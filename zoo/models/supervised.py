@@ -15,7 +15,8 @@ from zoo.components import Count, Fraction, Range, Sizes, Weight, component
 from zoo.data.batch import Batch
 from zoo.errors import ZooError
 from zoo.models.head import Targets
-from zoo.models.objectives import Objective, Outcome
+from zoo.models.objectives import Objective, dropout_rngs
+from zoo.models.outcome import Outcome
 from zoo.models.speech_model import SpeechModel, Variables
 from zoo.padding import valid_frames, zero_padding
 
@@ -78,6 +79,8 @@ class Supervised(Objective):
     counters = ("unaligned_clips",)
 
     def prepare(self, model: SpeechModel, vocabulary: int) -> SpeechModel:
+        if model.pretraining is not None:
+            raise ZooError("SpeechModel.pretraining needs Recipe.objective = @SelfSupervised().")
         if not model.heads:
             raise ZooError("Training needs a head, such as SpeechModel.ctc = @CtcHead().")
         sized: dict[str, Any] = {
@@ -95,7 +98,7 @@ class Supervised(Objective):
         model: SpeechModel,
         variables: Variables,
         batch: Batch,
-        key: Key[Array, ""],
+        key: Key[Array, ""] | None,
         step: Int[Array, ""],
     ) -> Outcome:
         self._check_heads(model)
@@ -105,7 +108,7 @@ class Supervised(Objective):
             batch = batch._replace(keys=batch.keys.at[1::2, 0].add(1))
         keys = jax.random.wrap_key_data(batch.keys)
         mutable: Any = ["intermediates"] if self.intermediate_layers else False
-        bound: Any = model.bind(variables, rngs={"dropout": key}, mutable=mutable)
+        bound: Any = model.bind(variables, rngs=dropout_rngs(key), mutable=mutable)
 
         def augment(frames: Float[Array, "B T F"], lengths: Int[Array, " B"]) -> Array:
             return self.spec_augment(frames, lengths, keys) if self.spec_augment else frames
@@ -135,7 +138,7 @@ class Supervised(Objective):
         for name, _, row_losses, counts in terms:
             counted = batch.real & ~jnp.isposinf(row_losses)
             unaligned |= batch.real & ~counted
-            tokens = jnp.sum(jnp.maximum(counts, 1), where=counted, dtype=jnp.float32)
+            tokens = jnp.sum(jnp.maximum(counts, 1), where=batch.real, dtype=jnp.float32)
             summed[name] = jnp.where(counted, row_losses, 0).sum(), tokens
         weights = {term.name: term.weight for term in terms}
         return Outcome(summed, {"unaligned_clips": unaligned.sum() // views}, {}, weights)

@@ -8,9 +8,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import PartitionSpec
 from jaxtyping import Float
 
 from zoo.nn.layers import Linear, precision_of
+from zoo.runtime import ROWS, on_cpu, per_device, tracing
 
 
 class Convolution(Linear):
@@ -91,8 +93,13 @@ class DepthwiseConvolution(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
         kernel, bias = _weights(self, self.size, x)
+        if tracing().plain or not on_cpu():
+            return bias + _convolve(_pad(x, self.size), kernel[:, None])
         return bias + jax.lax.platform_dependent(
-            _pad(x, self.size), kernel, cpu=_shifted, default=lambda x, k: _convolve(x, k[:, None])
+            _pad(x, self.size),
+            kernel,
+            cpu=per_device(_shifted, (ROWS, PartitionSpec())),
+            default=lambda x, k: _convolve(x, k[:, None]),
         )
 
 

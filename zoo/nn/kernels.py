@@ -6,12 +6,13 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.sharding import PartitionSpec
 from jaxtyping import Bool, Float
 
 from zoo.nn.layers import precision_of
 from zoo.nn.masks import Mask
 from zoo.padding import valid_frames
-from zoo.runtime import ROWS, on_cpu, round_up
+from zoo.runtime import ROWS, is_spread, on_cpu, per_device, round_up, tracing
 
 Kernel = Literal["auto", "xla", "xla_by_head", "cudnn", "flash"]
 MASKED = -1e30
@@ -34,7 +35,9 @@ def attend(
     """
     queries, size = query.shape[2:]
     keys = key.shape[2]
-    if kernel == "auto":
+    if tracing().plain:
+        kernel = "xla"
+    elif kernel == "auto":
         kernel = _fastest(queries * keys)
     fits_cudnn = query.dtype != jnp.float32 and queries > 1 and size % 8 == 0 and size <= 128
     if kernel == "cudnn" and mask.is_plain and fits_cudnn:
@@ -46,14 +49,24 @@ def attend(
         allowed = mask.dense(queries, keys)[:, None]
         if mask.start is not None and bias is None and on_cpu():
             return _filled_part(query, key, value, allowed)
-    return (_by_head if kernel == "xla_by_head" else _xla)(query, key, value, allowed, bias)
+    if kernel != "xla_by_head":
+        return _xla(query, key, value, allowed, bias)
+    heads, shared = _heads_spec(query), allowed is None or len(allowed) < len(query)
+    specs = heads, heads, heads, PartitionSpec() if shared else ROWS, heads
+    return per_device(_by_head, specs, heads)(query, key, value, allowed, bias)
+
+
+def _heads_spec(query: Float[Array, "B H T E"]) -> PartitionSpec:
+    """Each device's rows, and its heads if they divide among the tensor axis."""
+    divides = is_spread() and query.shape[1] % jax.sharding.get_abstract_mesh().shape["tensor"] == 0
+    return PartitionSpec(*ROWS, "tensor") if divides else ROWS
 
 
 def _fastest(scores: int) -> Kernel:
     device = jax.devices()[0]
-    if device.platform == "cpu":
+    if on_cpu():
         return "xla_by_head" if scores >= CACHED_SCORES else "xla"
-    if device.platform == "tpu":
+    if (tracing().platform or device.platform) == "tpu":
         return "flash"
     from_ampere = "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
     return "cudnn" if from_ampere else "xla"
@@ -160,9 +173,8 @@ def _flash(
         valid_frames(lengths, tiled_keys).astype(jnp.int32),
     )
     run = functools.partial(pallas.flash_attention, causal=mask.causal)
-    if "data" in jax.sharding.get_abstract_mesh().auto_axes:  # XLA cannot partition a kernel.
-        run = jax.shard_map(run, in_specs=ROWS, out_specs=ROWS, check_vma=False)
-    return run(
+    heads = _heads_spec(query)
+    return per_device(run, (heads, heads, heads, heads, ROWS), heads)(
         _pad(query * size**-0.5, tiled_queries, size),
         _pad(key, tiled_keys, size),
         _pad(value, tiled_keys, size),

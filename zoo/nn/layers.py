@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from zoo.runtime import on_cpu
+from zoo.runtime import by_rows, on_cpu, tracing
 
 Activation = Literal["relu", "gelu", "swish"]
 EPSILON = 1e-5
@@ -73,7 +73,7 @@ class Linear(nn.Module):
 class Dropout(nn.Module):
     """Dropout whose bits are a hash of each element's index, far cheaper than Threefry's.
 
-    Rows added to the end of a batch, to fill a mesh, leave the other rows' bits as they were.
+    A row's bits stay as they are when rows are added to fill a mesh, or a batch is run in parts.
     """
 
     rate: float
@@ -83,7 +83,8 @@ class Dropout(nn.Module):
             return x
         seed = jax.random.key_data(self.make_rng("dropout"))
         index = jnp.arange(math.prod(x.shape[1:]), dtype=jnp.uint32).reshape(x.shape[1:])
-        rows = _scramble(jnp.arange(len(x), dtype=jnp.uint32) + seed[0]) + seed[1]
+        rows = jnp.arange(len(x), dtype=jnp.uint32) + jnp.uint32(tracing().part * len(x))
+        rows = _scramble(rows + seed[0]) + seed[1]
         bits = _scramble(jnp.expand_dims(rows, range(1, x.ndim)) + index)
         return jnp.where(bits >= np.uint32(self.rate * 2**32), x * (1 / (1 - self.rate)), 0)
 
@@ -115,16 +116,25 @@ def scan_layers(
 
     `run` returns a layer's output, and whatever else is wanted of each layer, which is stacked.
     """
-    # For the backward pass, a CPU recomputes all but the linear layers faster than it stores them.
-    policy = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
+
+    def one(layer: nn.Module, x: Array) -> tuple[Array, Any]:
+        x, wanted = run(layer, by_rows(x))
+        return by_rows(x), wanted
+
+    if (remat := tracing().remat) == "auto":
+        # A CPU recomputes all but the linear layers faster than it stores them.
+        remat = "products" if on_cpu() else "none"
+    policy = (
+        jax.checkpoint_policies.dots_with_no_batch_dims_saveable if remat == "products" else None
+    )
     scanned = nn.scan(
-        nn.remat(run, prevent_cse=False, policy=policy) if on_cpu() else run,
+        one if remat == "none" else nn.remat(one, prevent_cse=False, policy=policy),
         variable_axes={"params": 0, "statistics": 0},
         split_rngs={"params": True, "dropout": True},
         length=count,
         check_constancy_invariants=False,
     )
-    return scanned(layer, x)
+    return scanned(layer, by_rows(x))
 
 
 def recur(

@@ -1,13 +1,12 @@
 """All that inference needs of a model, wherever it came from."""
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from zoo.components import Positive, component, from_json, to_json
 from zoo.errors import ZooError
-from zoo.files import read_versioned, write_json
+from zoo.files import copy, read_versioned, write_json
 from zoo.models import LoRA, SpeechModel, Variables, WhisperTokens
 from zoo.text import LabelTransform, Tokenizer, find_tokenizer
 
@@ -48,10 +47,9 @@ class Bundle(NamedTuple):
 
 def copy_settings(source: Path, target: Path) -> None:
     """Copies all that transformers reads from a checkpoint, but for the weights."""
-    target.mkdir(exist_ok=True)
     for path in (*source.glob("*config.json"), *(source / name for name in TOKENIZER_FILES)):
         if path.exists():
-            shutil.copyfile(path, target / path.name)
+            copy(path, target / path.name)
 
 
 def source_in(folder: Path) -> Path | None:

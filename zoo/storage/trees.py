@@ -30,14 +30,18 @@ def write_tree(path: Path, tree: Any) -> None:
         checkpointer.save(path.absolute(), tree)
 
 
-def read_tree(path: Path, like: Any, sharding: jax.sharding.Sharding) -> Any:
-    """Reads arrays with the structure and shapes of `like`."""
-    target = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), like)
+def read_tree(path: Path, like: Any, alone: bool = False) -> Any:
+    """Arrays with the structure, shapes and shardings of `like`. Unless `alone`, all hosts call."""
+    options = ocp.options.MultiprocessingOptions()
+    if alone and jax.process_count() > 1:
+        options = ocp.options.MultiprocessingOptions(
+            host := jax.process_index(), {host}, f"host{host}"
+        )
     with (
         failure_as(f"{path} is damaged, or belongs to another model"),
-        ocp.StandardCheckpointer() as checkpointer,
+        ocp.StandardCheckpointer(multiprocessing_options=options) as checkpointer,
     ):
-        return checkpointer.restore(path.absolute(), target)
+        return checkpointer.restore(str(path.absolute()), like)
 
 
 def read_variables(path: Path, spec: ModelSpec) -> Variables:
@@ -45,4 +49,5 @@ def read_variables(path: Path, spec: ModelSpec) -> Variables:
     if spec.lora is not None:
         like = jax.eval_shape(spec.lora.add, like, jax.random.key(0))
     sharding = NamedSharding(data_mesh(jax.local_devices()[:1]), PartitionSpec())
-    return jax.device_get(read_tree(path, like, sharding))
+    like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), like)
+    return jax.device_get(read_tree(path, like, alone=True))

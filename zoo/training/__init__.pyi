@@ -1,4 +1,7 @@
 from .config import read_config as read_config
+from .dry_runs import dry_run as dry_run
+from .estimates import estimate as estimate
+from .mesh import Mesh as Mesh
 from .optimizer import AdamW as AdamW
 from .recipe import Monitoring as Monitoring
 from .recipe import Pretrained as Pretrained

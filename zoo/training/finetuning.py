@@ -37,17 +37,27 @@ def read_base(pretrained: Pretrained) -> Bundle:
             changed["transducer"] = head.clone(predictor=predictor)
         model = model.clone(**changed)
     if pretrained.head == "new":
-        model = model.clone(ctc=CtcHead(), decoder=None, transducer=None, head=None, end_token=None)
+        model = model.clone(
+            ctc=CtcHead(),
+            decoder=None,
+            transducer=None,
+            head=None,
+            end_token=None,
+            pretraining=None,
+        )
         spec = dataclasses.replace(
             spec, labels=LabelTransform(), languages=(), whisper=None, lag=0.0
         )
-        body = {name: part for name, part in variables["params"].items() if name not in HEADS}
-        variables = variables | {"params": body}
+        variables = without(variables, *HEADS, "pretraining")
     elif not model.heads:
         raise ZooError(
             f"{pretrained.model} has no head. Give it one for CTC with finetune/new_head."
         )
     return bundle._replace(spec=dataclasses.replace(spec, model=model), variables=variables)
+
+
+def without(variables: Variables, *parts: str) -> Variables:
+    return {kind: {x: tree[x] for x in tree if x not in parts} for kind, tree in variables.items()}
 
 
 def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> Variables:
@@ -79,7 +89,10 @@ def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> 
                 to_json(getattr(theirs, name)), to_json(getattr(model, name)), name
             )
         ]
-        raise ZooError(f"The encoder of {start.model} does not fit this config: {some(changes)}.")
+        raise ZooError(
+            f"The encoder of {start.model} does not fit this config: {some(changes)}. "
+            "To keep its own architecture, use finetune/full, finetune/lora or finetune/new_head."
+        )
     log.info("Starting from the encoder%s of %s.", " and CTC head" * ("ctc" in parts), start.model)
     return body(base.variables)
 

@@ -1,162 +1,155 @@
 """The training loop: jitted over the mesh, with dev scores and checkpoints on the way."""
 
-import functools
 import logging
+import signal
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, field
-from pathlib import Path
+from contextlib import ExitStack, closing
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from zoo.data.batch import Batch
-from zoo.data.manifests import Utterance
-from zoo.data.pipeline import Pipeline
+from zoo.data.plan import Shape
 from zoo.errors import ZooError
-from zoo.evaluation.error_rates import Score
-from zoo.evaluation.runs import evaluate
-from zoo.inference import Recognizer
 from zoo.models import Variables
-from zoo.models.lora import merge_updates
 from zoo.progress import console, progress_bar
-from zoo.runtime import ROWS
-from zoo.storage.bundle import Bundle, ModelSpec
-from zoo.storage.checkpoints import CheckpointWriter, restore
-from zoo.text import Tokenizer
+from zoo.storage.checkpoints import CheckpointWriter, read_notes, restore
+from zoo.training.flops import model_flops, peak_flops
+from zoo.training.hosts import is_first_host
+from zoo.training.mesh import Layout
+from zoo.training.meter import Meter
 from zoo.training.metrics import MetricsWriter
-from zoo.training.recipe import Pretrained, Recipe
-from zoo.training.statistics import feature_statistics
-from zoo.training.step import TrainState, initial_state, train_step
+from zoo.training.programs import Programs
+from zoo.training.recipe import Pretrained
+from zoo.training.scoring import DevLoss, ErrorRate
+from zoo.training.setup import Setup
+from zoo.training.signals import preemption, profiling
+from zoo.training.step import TrainState
 from zoo.training.trainable import trainable
 
 log = logging.getLogger(__name__)
 MOST_SKIPPED_IN_A_ROW = 20
 
 
-@dataclass(frozen=True)
 class Trainer:
-    workdir: Path
-    recipe: Recipe
-    spec: ModelSpec
-    tokenizer: Tokenizer
-    pipeline: Pipeline
-    dev: list[Utterance]
-    mesh: Mesh
-    given: Variables = field(default_factory=dict)
-    """The weights that a new run starts from. It empties this, to free their memory."""
+    def __init__(self, setup: Setup, layout: Layout) -> None:
+        self.setup, self.layout, (self.workdir, self.recipe, _) = setup, layout, setup.run
+        self.pipeline = setup.pipeline(layout.share)
+        self.programs = Programs(self.recipe, setup.spec.model, layout)
+        self.score = (ErrorRate if self.recipe.objective.needs_text else DevLoss)(setup, layout)
+        self._metrics: MetricsWriter | None = None
 
-    def run(self, first: int, last: int) -> None:
-        """Takes the run from `first` completed steps to `last`."""
-        monitoring = self.recipe.monitoring
-        state, programs = self._start(first, last)
-        with (
-            closing(CheckpointWriter(self.workdir, monitoring.keep_best)) as checkpoints,
-            closing(MetricsWriter(self.workdir, first)) as metrics,
-            progress_bar() as bar,
-        ):
+    def run(self, first: int, last: int, given: Variables) -> None:
+        """Takes the run from `first` completed steps to `last`. It empties `given`."""
+        every, plan = self.recipe.monitoring, self.setup.plan
+        state, steps, flops = self._start(first, last, given)
+        lost = read_notes(self.workdir, first).get("skipped_clips", 0) if first else 0
+        meter = Meter(self.setup.rate, peak_flops(every.peak_tflops), lost)
+        with ExitStack() as stack:
+            is_preempted = stack.enter_context(preemption())
+            checkpoints = stack.enter_context(
+                closing(CheckpointWriter(self.workdir, every.keep_best))
+            )
+            if is_first_host():
+                self._metrics = stack.enter_context(closing(MetricsWriter(self.workdir, first)))
+            profile = stack.enter_context(profiling(self.workdir, every.profile_at))
+            bar = stack.enter_context(progress_bar(is_first_host()))
+            batches = stack.enter_context(closing(self.pipeline.read(first, last)))  # type: ignore[type-var]
             if not first and isinstance(self.recipe.model, Pretrained):
-                log.info("Step 0%s", _in_words(self._score(state, metrics, 0)))
+                log.info("Step 0, %s", self._evaluate(state, 0).description)
             task = bar.add_task("Training", completed=first, total=last)
-            began, mark, seconds, dev_text = time.perf_counter(), time.perf_counter(), 0.0, ""
-            for step, (batch, audio_seconds) in enumerate(self._batches(first, last), first + 1):
-                state, measured = programs[batch.samples.shape](state, batch, np.int32(step - 1))
-                seconds += audio_seconds
-                evaluating = step % monitoring.evaluate_every == 0 or step == last
-                if not (evaluating or step % monitoring.log_every == 0 or step == first + 1):
+            began, dev_text, pending = time.perf_counter(), "", None
+            meter.reset()
+            for step, batch in enumerate(meter.timed(batches), first + 1):
+                profile(step, pending)
+                shape, batch = plan.shape(step - 1), self.layout.place(batch)
+                state, measured = steps[shape](state, batch, np.int32(step - 1))
+                jax.block_until_ready(pending)  # One step is queued behind the one that runs.
+                pending = measured["loss"]
+                meter.add(measured, batch.samples.size, flops[shape])
+
+                stopping = is_preempted(step) and step < last
+                scoring = not stopping and (_is_due(step, every.evaluate_every) or step == last)
+                permanent = _is_due(step, every.keep_every)
+                saving = stopping or scoring or permanent or _is_due(step, every.save_every)
+                if not (saving or _is_due(step, every.log_every) or step == first + 1):
                     continue
-                values = {name: value.item() for name, value in jax.device_get(measured).items()}
-                values["audio_seconds_per_second"] = seconds / (time.perf_counter() - mark)
-                skipped_in_a_row = values.pop("skipped_in_a_row")
-                metrics.write(step, values)
-                if skipped_in_a_row >= MOST_SKIPPED_IN_A_ROW:
-                    raise ZooError(
-                        f"The last {skipped_in_a_row} steps, up to {step}, were not finite. "
-                        "Try a lower AdamW.learning_rate."
-                    )
-                if evaluating:
-                    score = self._score(state, metrics, step)
-                    checkpoints.save(step, score.error, state._asdict())
-                    dev_text = _in_words(score)
+                values = self._log(step, measured, meter)
+                score = self._evaluate(state, step) if scoring else None
+                if saving:
+                    if self._metrics is not None:
+                        self._metrics.publish()
+                    notes = {"permanent": permanent, "skipped_clips": meter.lost}
+                    notes["by_loss"] = not self.recipe.objective.needs_text
+                    checkpoints.save(step, score.error if score else None, state._asdict(), **notes)
+                dev_text = f", {score.description}" if score else dev_text
                 status = f"loss {values['loss']:.3f}{dev_text}"
                 bar.update(task, completed=step, description=status)
-                if evaluating or (
-                    not console.is_terminal and step % (10 * monitoring.log_every) == 0
-                ):
+                if scoring or (not console.is_terminal and _is_due(step, 10 * every.log_every)):
                     left = (time.perf_counter() - began) / (step - first) * (last - step)
                     log.info("Step %d of %d: %s, %.1f min left", step, last, status, left / 60)
-                mark, seconds = time.perf_counter(), 0.0
+                if stopping:
+                    break
+                meter.reset()
+        if meter.lost:
+            log.warning("%d times, a clip could not be used, and was passed over.", meter.lost)
         if unaligned := values.get("unaligned_clips"):
             message = "%d times, a clip had more tokens than frames and was passed over. %s"
             log.warning(message, unaligned, "Subsample less, or use larger units.")
+        if stopping:
+            log.info("Stopped by SIGTERM, and saved step %d. Run it again to resume.", step)
+            raise SystemExit(128 + signal.SIGTERM)
 
-    def _start(self, first: int, last: int) -> tuple[TrainState, dict[tuple[int, ...], Any]]:
-        """The state, and the step compiled for each shape of batch that the run will meet."""
-        began, model, plan = time.perf_counter(), self.spec.model, self.pipeline.plan
-        whole, by_rows = NamedSharding(self.mesh, PartitionSpec()), NamedSharding(self.mesh, ROWS)
-        create = functools.partial(initial_state, self.recipe, model)
-        like = jax.eval_shape(create, self.recipe.seed)
-        params = like.variables["params"]
-        trees = params, trainable(self.recipe, params)
+    def _start(
+        self, first: int, last: int, given: Variables
+    ) -> tuple[TrainState, dict[Shape, Any], dict[Shape, float]]:
+        """The state, and for each shape that the run will meet, its program and its FLOPs."""
+        began, like, plan = time.perf_counter(), self.programs.like, self.setup.plan
+        trees = like.variables["params"], trainable(self.recipe, like.variables["params"])
         sizes = (sum(x.size for x in jax.tree.leaves(tree)) / 1e6 for tree in trees)
         log.info("The model has %.2f M parameters, and %.2f M are trained. Compiling.", *sizes)
-        step = jax.jit(
-            functools.partial(train_step, self.recipe, model),
-            in_shardings=(whole, by_rows, whole),
-            out_shardings=whole,
-            donate_argnums=0,
-        )
-        shapes = set(plan.shapes)
-        if last - first < plan.steps_per_epoch:
-            shapes = {plan[number].shape for number in range(first, last)}
-        with ThreadPoolExecutor() as compilers:
-            pending = {}
-            for batch in (Batch.empty(shape, self.mesh.size) for shape in shapes):
-                with jax.set_mesh(self.mesh):
-                    lowered = step.lower(like, batch, np.int32(0))
-                pending[batch.samples.shape] = compilers.submit(lowered.compile)
-            if first:
-                state = TrainState(**restore(self.workdir, first, like._asdict(), whole))
-            else:
-                state = jax.jit(create, out_shardings=whole)(self.recipe.seed, self.given)
-                if model.normalization == "global" and not self.given:
-                    statistics = feature_statistics(model.front_end, self.pipeline)
-                    state.variables["statistics"]["normalize"] = jax.device_put(statistics, whole)
-                self.given.clear()
-            programs = {shape: future.result() for shape, future in pending.items()}
-        log.info(
-            "Compiled in %.1f s; batch shapes: %d.", time.perf_counter() - began, len(programs)
-        )
-        return state, programs
+        shapes = sorted(set(plan.shapes))
+        if last - first < min(plan.steps_per_epoch, 1000):
+            shapes = sorted({plan.shape(number) for number in range(first, last)})
+        # GPU hosts tune kernels together, so they have to compile in one order.
+        with ThreadPoolExecutor(1 if jax.process_count() > 1 else None) as compilers:
+            lowered = ((shape, self.programs.trace(shape).lower()) for shape in shapes)
+            pending = {shape: compilers.submit(program.compile) for shape, program in lowered}
+            flops = {
+                x: model_flops(self.recipe, self.programs.model, like.variables, x) for x in shapes
+            }
+            steps = {shape: future.result() for shape, future in pending.items()}
+        if first:
+            state = TrainState(**restore(self.workdir, first, like._asdict()))
+        else:
+            state = self.programs.create(given)
+            given.clear()
+        log.info("Compiled in %.1f s; batch shapes: %d.", time.perf_counter() - began, len(steps))
+        return state, steps, flops
 
-    def _batches(self, first: int, last: int) -> Iterator[tuple[Batch, float]]:
-        reported: set[str] = set()
-        for batch, seconds, failures in self.pipeline.read(first, last):
-            for message in sorted({str(failure) for failure in failures} - reported):
-                log.warning("%s Training goes on without it.", message)
-                reported.add(message)
-            if len(reported) > len(self.pipeline.index) / 2:
-                raise ZooError("Most of the training clips cannot be read.")
-            yield batch, seconds
-        if reported:
-            log.warning("%d clips could not be read, and were passed over.", len(reported))
+    def _log(self, step: int, measured: dict[str, jax.Array], meter: Meter) -> dict[str, float]:
+        values = {name: value.item() for name, value in jax.device_get(measured).items()}
+        skipped_in_a_row = values.pop("skipped_in_a_row")
+        self._write(step, values := values | meter.read())
+        if skipped_in_a_row >= MOST_SKIPPED_IN_A_ROW:
+            raise ZooError(
+                f"The last {skipped_in_a_row} steps, up to {step}, were not finite. "
+                "Try a lower AdamW.learning_rate."
+            )
+        if meter.is_mostly_lost(len(self.setup.index)):
+            raise ZooError("Most of the training clips cannot be read.")
+        return values
 
-    def _score(self, state: TrainState, metrics: MetricsWriter, step: int) -> Score:
-        """That of the model's own greedy text, with nothing to cover for it."""
-        recognizer = Recognizer(Bundle(self.spec, self.tokenizer, merge_updates(state.variables)))
-        normalizer = self.recipe.monitoring.normalizer
-        recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
-        score = evaluate(
-            recognizer, self.dev, normalizer=normalizer, speech_detection=False, fallback=False
-        ).score
-        rates = {"dev_wer": score.wer, "dev_cer": score.cer}
-        metrics.write(step, {"dev_per": score.wer} if score.metric == "per" else rates)
+    def _evaluate(self, state: TrainState, step: int) -> Any:
+        score = self.score(state.average or state.variables, step)
+        self._write(step, score.metrics)
         return score
 
+    def _write(self, step: int, values: dict[str, float]) -> None:
+        if self._metrics is not None:
+            self._metrics.write(step, values)
 
-def _in_words(score: Score) -> str:
-    return f", dev {score.metric.upper()} {score.error:.1f}%"
+
+def _is_due(step: int, interval: int | None) -> bool:
+    return interval is not None and step % interval == 0

@@ -1,19 +1,22 @@
 """The optimiser and its schedule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from zoo.components import Count, Fraction, Positive, component
+from zoo.errors import ZooError
 from zoo.models.speech_model import HEADS
 
 
 @component
 @dataclass(frozen=True)
 class AdamW:
-    """A linear warm-up, then a cosine decay. Only matrices and convolution kernels decay."""
+    """A linear warm-up, then a decay. Only matrices and convolution kernels decay."""
 
     learning_rate: Positive = 1e-3
     warmup_steps: Count = 1000
@@ -25,15 +28,32 @@ class AdamW:
     clip_norm: Positive = 5.0
     head_factor: Positive = 1.0
     """Multiplies the learning rate of every head but CTC, for a new one on a trained encoder."""
+    decay: Literal["cosine", "linear", "exponential", "inverse_sqrt", "constant"] = "cosine"
+    hold_steps: Count = 0
+    """At the full rate, between the warm-up and the decay."""
+    ema: Fraction = 0.0
+    """Above 0, the decay of a moving average of the weights, which is then scored and exported."""
+
+    def __post_init__(self) -> None:
+        if self.decay == "exponential" and not self.final_fraction:
+            raise ZooError("An exponential decay needs an AdamW.final_fraction above 0.")
 
     def schedule(self, steps: int) -> optax.Schedule:
-        return optax.warmup_cosine_decay_schedule(
-            init_value=self.learning_rate / (self.warmup_steps + 1),
-            peak_value=self.learning_rate,
-            warmup_steps=self.warmup_steps,
-            decay_steps=max(steps, self.warmup_steps + 1),
-            end_value=self.learning_rate * self.final_fraction,
+        peak, end, start = (
+            self.learning_rate,
+            self.final_fraction,
+            self.warmup_steps + self.hold_steps,
         )
+        rest = max(steps - start, 1)
+        decays: dict[str, Callable[[], optax.Schedule]] = {
+            "cosine": lambda: optax.cosine_decay_schedule(peak, rest, end),
+            "linear": lambda: optax.linear_schedule(peak, peak * end, rest),
+            "exponential": lambda: optax.exponential_decay(peak, rest, end, end_value=peak * end),
+            "inverse_sqrt": lambda: lambda step: peak / jnp.sqrt(1 + step / max(start, 1)),
+            "constant": lambda: optax.constant_schedule(peak),
+        }
+        warmup = optax.linear_schedule(peak / (self.warmup_steps + 1), peak, self.warmup_steps)
+        return optax.join_schedules([warmup, decays[self.decay]()], [start])
 
     def build(self, steps: int) -> optax.GradientTransformation:
         def kernels(params: Any) -> Any:

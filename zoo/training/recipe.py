@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from zoo.components import Count, Fraction, Range, Size, component
+from zoo.components import Count, Fraction, Positive, Range, Size, component
+from zoo.data.filters import Filters
+from zoo.data.noise import Noise
 from zoo.data.plan import Batching
 from zoo.errors import ZooError
 from zoo.models import LoRA, Objective, SpeechModel, Supervised
 from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
+from zoo.training.mesh import Mesh
 from zoo.training.multitask import Multitask
 from zoo.training.optimizer import AdamW
 
@@ -24,6 +27,16 @@ class Monitoring:
     normalizer: Annotated[str, Range(" or ".join(NORMALIZERS), NORMALIZERS.__contains__)] = "basic"
     workers: Count = 4
     """Threads that read audio."""
+    save_every: Size | None = None
+    """Steps between further checkpoints, which are not scored."""
+    keep_every: Size | None = None
+    """Steps between checkpoints that are kept for good."""
+    dev_clips: Size = 10_000
+    """A larger dev set is thinned evenly to this."""
+    profile_at: Size | None = None
+    """The first of a few steps to trace with the profiler."""
+    peak_tflops: Positive | None = None
+    """Of one device. By default it is looked up, or else measured."""
 
 
 @component
@@ -68,8 +81,13 @@ class Recipe:
     """Trains low-rank updates, and a new head, in place of the weights."""
     warm_start: WarmStart | None = None
     multitask: Multitask | None = None
+    mesh: Mesh = Mesh()
+    filters: Filters = Filters()
+    noise: Noise | None = None
 
     def __post_init__(self) -> None:
+        if not self.objective.needs_text and (self.multitask or isinstance(self.model, Pretrained)):
+            raise ZooError("SelfSupervised needs a SpeechModel, and takes no Recipe.multitask.")
         if isinstance(self.model, SpeechModel):
             if self.multitask is not None:
                 self.multitask.check(self.model)

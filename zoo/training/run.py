@@ -1,75 +1,118 @@
 """`zoo train`: starts a run in a workdir, or resumes it."""
 
 import logging
-import os
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import ExitStack
 
 import jax
 
 from zoo.components import from_json, to_json
+from zoo.data.sources import DataSource
 from zoo.errors import ZooError
-from zoo.files import PathLike
-from zoo.models import SpeechModel
-from zoo.runtime import keep_compilations
+from zoo.files import PathLike, as_path
+from zoo.models import SpeechModel, Variables
+from zoo.runtime import keep_compilations, on_cpu
 from zoo.storage.checkpoints import saved_steps
 from zoo.training.config import read_config
+from zoo.training.hosts import is_first_host, join_hosts, on_every_host, on_first_host
+from zoo.training.loop import Trainer
+from zoo.training.mesh import Layout
 from zoo.training.recipe import Recipe
-from zoo.training.stages import build_trainer
-from zoo.training.workdir import claim
+from zoo.training.setup import Setup
+from zoo.training.stages import given_weights, run_stages, with_measured
+from zoo.training.workdir import RUN_FILE, Run, claim
 
 log = logging.getLogger(__name__)
+Data = PathLike | Sequence[PathLike]
 
 
 def train(
     config: PathLike | Recipe,
     workdir: PathLike,
-    data: PathLike | Sequence[PathLike] = (),
+    data: Data = (),
     *,
     init: PathLike | None = None,
     steps: int | None = None,
     seed: int | None = None,
     bindings: Sequence[str] = (),
+    allow_cpu: bool = False,
 ) -> None:
-    """Trains a model in `workdir`, or resumes the run that is there.
+    """Trains a model in `workdir`, or resumes the run that is there. Every host calls it alike.
+
+    After a SIGTERM, it saves a checkpoint and raises SystemExit(143).
 
     Args:
         config: A .gin file, the name of a shipped config, or a Recipe.
         workdir: Where checkpoints and metrics go.
-        data: Folders with train.jsonl and dev.jsonl. A resumed run recalls its own.
-        init: The model that a fine-tuning or warm-started config starts from. A
-            resumed run recalls its own.
+        data: Folders of manifests or shards, or `tfds:NAME`, each with an optional `:WEIGHT`.
+            A resumed run recalls its own.
+        init: The model to fine-tune, or to take the encoder of. A resumed run recalls its own.
         steps: Where to stop, counted from the start. It leaves the schedule alone.
         seed: Replaces the config's.
         bindings: gin bindings that override the config's.
+        allow_cpu: Trains on a CPU even if the config is meant for accelerators.
     """
-    bindings = [bindings] if isinstance(bindings, str) else bindings
-    if isinstance(config, Recipe) and bindings:
-        raise ZooError("Bindings apply to a config. Change a Recipe with dataclasses.replace.")
     if steps is not None and steps < 1:
         raise ZooError(f"The number of steps must be at least 1, not {steps}.")
-    recipe = (
-        from_json(to_json(config)) if isinstance(config, Recipe) else read_config(config, bindings)
-    )
-    if isinstance(recipe.model, SpeechModel):
-        if init is not None and recipe.warm_start is None:
-            raise ZooError(
-                "--init brings its own architecture, and this config has one. Use finetune/full, "
-                "finetune/lora or finetune/new_head. To take only its encoder, set "
-                "Recipe.warm_start = @WarmStart()."
-            )
-        recipe.objective.prepare(recipe.model, 1).shapes()  # One that cannot be built fails here.
-    folders = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
-    workdir = Path(workdir)
+    join_hosts()
+    recipe, folder, given = recipe_of(config, bindings), as_path(workdir), Variables()
+    if on_cpu() and not (allow_cpu or recipe.mesh.allow_cpu):
+        raise ZooError(
+            "This config is meant for accelerators, and JAX finds only a CPU. Install the cuda or "
+            "tpu extra, or add --allow-cpu to train here all the same."
+        )
+    layout = Layout(recipe.mesh.build(jax.devices()), recipe.mesh.accumulation)
     keep_compilations()
-    with claim(workdir, recipe, folders, seed, init) as (recipe, folders):
-        device = jax.devices()[0]
-        hardware = device.platform, device.device_kind, jax.process_count(), jax.device_count()
-        log.info("Platform %s (%s), hosts: %d, devices: %d.", *hardware)
-        first, last = max(saved_steps(workdir), default=0), steps or recipe.steps
+    device, axes = jax.devices()[0], layout.mesh.shape.items()
+    hardware = device.platform, device.device_kind, jax.process_count(), jax.device_count()
+    mesh = ", ".join(f"{name} {size}" for name, size in axes)
+    log.info("Platform %s (%s), hosts: %d, devices: %d. Mesh: %s.", *hardware, mesh)
+
+    with ExitStack() as held:
+
+        def prepare() -> tuple[int, int]:
+            run = held.enter_context(claim(folder, recipe, sources_of(data), seed, init))
+            first, last = max(saved_steps(folder), default=0), steps or run.recipe.steps
+            if first < last:
+                given.update(run_stages(run, resuming=first > 0))
+            return first, last
+
+        first, last = on_first_host(prepare)
         if first >= last:
-            log.info("%s is already at step %d. Raise --steps to go on.", workdir, first)
+            log.info("%s is already at step %d. Raise --steps to go on.", folder, first)
             return
         if first:
             log.info("Resuming from step %d.", first)
-        build_trainer(workdir, recipe, folders, resuming=first > 0).run(first, last)
+        trainers: list[Trainer] = []
+
+        def open_run() -> None:
+            if not (folder / RUN_FILE).exists():
+                raise ZooError(f"{folder} has to be on storage that all the hosts share.")
+            setup = Setup.read(Run.read(folder))
+            setup.describe()
+            if not first:
+                given.update(
+                    with_measured(folder, given if is_first_host() else given_weights(setup))
+                )
+            trainers.append(Trainer(setup, layout))
+
+        on_every_host(open_run)
+        trainers[0].run(first, last, given)
+
+
+def recipe_of(config: PathLike | Recipe, bindings: Sequence[str]) -> Recipe:
+    bindings = [bindings] if isinstance(bindings, str) else bindings
+    if not isinstance(config, Recipe):
+        recipe = read_config(config, bindings)
+    elif bindings:
+        raise ZooError("Bindings apply to a config. Change a Recipe with dataclasses.replace.")
+    else:
+        recipe = from_json(to_json(config))
+    if isinstance(recipe.model, SpeechModel):
+        recipe.objective.prepare(recipe.model, 1).shapes()  # One that cannot be built fails here.
+    return recipe
+
+
+def sources_of(data: Data) -> list[DataSource]:
+    names = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+    return [DataSource.parse(name) for name in names]

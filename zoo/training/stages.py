@@ -1,120 +1,148 @@
-"""The stages before the first step, each skipped if the workdir already holds its result."""
+"""The stages before the first step. One host runs them, and leaves their results in the workdir."""
 
 import dataclasses
+import itertools
 import logging
 import math
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
-import jax
+import numpy as np
+from flax import traverse_util
 
-from zoo.data.index import Index, build_index
+from zoo.data.batch import Batch
+from zoo.data.catalog import Catalog
+from zoo.data.index import Index
+from zoo.data.indexing import Sample, build_index, draw_samples
 from zoo.data.manifests import Utterance, read_manifest
-from zoo.data.pipeline import Pipeline
-from zoo.data.plan import Plan
+from zoo.data.packing import Packing
 from zoo.data.segments import cut_at_segments, segments_of, translation_of
+from zoo.data.tfds import pack_tfds
 from zoo.errors import ZooError, some
-from zoo.evaluation.runs import read_labelled, scorable
-from zoo.files import read_json
-from zoo.models import Variables
-from zoo.runtime import data_mesh
-from zoo.storage.bundle import SOURCE, SPEC_FILE, ModelSpec, copy_settings, read_spec, write_spec
-from zoo.text import LabelTransform, Tokenizer, find_tokenizer, language_code
+from zoo.files import atomically
+from zoo.models import Hubert, SpeechModel, Variables
+from zoo.storage.bundle import SOURCE, ModelSpec, copy_settings, write_spec
+from zoo.text import Characters, LabelTransform, Tokenizer, Words, find_tokenizer, language_code
+from zoo.training.clustering import cluster_centres, with_teacher
 from zoo.training.finetuning import fit_labels, read_base, unstated_language, warm_weights
-from zoo.training.loop import Trainer
 from zoo.training.recipe import Pretrained, Recipe
-from zoo.training.windows import Windows
-from zoo.training.workdir import INDEX
+from zoo.training.setup import Setup
+from zoo.training.statistics import feature_statistics
+from zoo.training.workdir import INDEX, MEASURED, Run
 
 log = logging.getLogger(__name__)
+SAMPLED_BATCHES, SAMPLED_ROWS = 32, 64
 
 
-class Start(NamedTuple):
-    spec: ModelSpec
-    tokenizer: Tokenizer
-    weights: Variables
-    language: str | None = None
-    """For a model that is told each clip's language: that of the clips that state none."""
-    is_new_head: bool = False
+def run_stages(run: Run, resuming: bool) -> Variables:
+    """Returns the weights that a new run takes over. A resumed one only needs its index."""
+    workdir, recipe = run.workdir, run.recipe
+    if resuming and Index.is_in(workdir / INDEX):
+        return {}
+    for source in run.data:
+        if source.tfds is not None:
+            for packed in pack_tfds(source.tfds, source.folder(workdir), Packing()):
+                for failure in packed.failures:
+                    log.warning("%s", failure)
+    with tempfile.TemporaryDirectory() as scratch:
+        manifests = enumerate(run.manifests("train"))
+        catalogs = [Catalog.of(path, Path(scratch, str(number))) for number, path in manifests]
+    weights = [source.weight for source in run.data]
+    samples = draw_samples(catalogs, recipe.batching.shares([x.seconds for x in catalogs], weights))
+    setup, given = (Setup.read(run), {}) if resuming else _start(run, samples)
 
-
-def build_trainer(workdir: Path, recipe: Recipe, folders: list[Path], resuming: bool) -> Trainer:
-    def utterances() -> Iterator[Utterance]:
-        for folder in folders:
-            yield from read_manifest(folder / "train.jsonl")
-
-    dev = [utterance for folder in folders for utterance in read_labelled(folder / "dev.jsonl")]
-    if missing := [str(utterance.audio) for utterance in dev if not utterance.audio.is_file()]:
-        raise ZooError(f"The dev set names audio files that do not exist: {some(missing, 3)}.")
+    has_dev = any(path.exists() for path in run.manifests("dev"))
+    if recipe.objective.needs_text:
+        _report_uncovered(setup, "training", (x for sample in samples for x in sample.utterances))
+    build_index(workdir / INDEX, samples, setup.labeller, setup.rate, recipe.filters, not has_dev)
+    if recipe.objective.needs_text:
+        _report_uncovered(setup, "dev", setup.dev)
     if resuming:
-        language = read_json(workdir / SPEC_FILE).get("unstated_language")
-        start = Start(*read_spec(workdir), {}, language)
-    elif not sum(len(_texts(recipe, x)) for x in utterances()):  # A bad line is named here.
-        raise ZooError(f"There is no text to learn in {folders[0] / 'train.jsonl'}.")
-    else:
-        start = _start(workdir, recipe, utterances)
-    spec, tokenizer, rate = start.spec, start.tokenizer, start.spec.model.front_end.sample_rate
+        return {}
 
-    windows = None
-    if spec.model.window:
-        windows = Windows(spec, start.language, [] if _is_whisper(spec) else tokenizer.encode(" "))
-    index = _index(workdir, recipe, start, windows, utterances, dev)
-    packing = windows.size if windows else None, index.language_numbers if spec.whisper else None
-    plan = Plan(index.samples, index.tokens, recipe.batching, rate, recipe.seed, *packing)
-    log.info(
-        "Clips: %d, of %.1f min. Kinds of token: %d. Steps an epoch: %d, with %.0f%% padding.",
-        *(len(index), index.samples.sum() / rate / 60, tokenizer.size),
-        *(plan.steps_per_epoch, 100 * plan.padding),
-    )
-
-    if not resuming:
-        longest = max(spec.max_seconds, max(shape.samples for shape in plan.shapes) / rate)
-        languages = spec.languages  # A Whisper's are fixed, and any other model's may grow.
-        if spec.whisper is None and (languages or start.is_new_head):
-            languages = tuple(sorted({*languages, *filter(None, index.codes)}))
-        spec = dataclasses.replace(spec, max_seconds=longest, languages=languages, lora=recipe.lora)
-        write_spec(workdir, spec, unstated_language=start.language)
-    dev = scorable(dev, tokenizer)
-    mesh = data_mesh(jax.devices())
-    join = windows.join if windows else None
-    pipeline = Pipeline(index, plan, rate, mesh.size, recipe.monitoring.workers, join)
-    return Trainer(workdir, recipe, spec, tokenizer, pipeline, dev, mesh, start.weights)
+    spec = setup.spec
+    longest = max(spec.max_seconds, max(shape.samples for shape in setup.plan.shapes) / setup.rate)
+    languages = spec.languages  # A Whisper's are fixed, and any other model's may grow.
+    is_new_head = not (isinstance(recipe.model, Pretrained) and recipe.model.head == "keep")
+    if spec.whisper is None and (languages or is_new_head):
+        languages = tuple(sorted({*languages, *filter(None, setup.index.codes)}))
+    spec = dataclasses.replace(spec, max_seconds=longest, languages=languages, lora=recipe.lora)
+    write_spec(workdir, spec, unstated_language=setup.language)
+    with atomically(workdir / MEASURED) as partial:
+        np.savez(partial, **_measure(setup, given))
+    return given
 
 
-def _start(workdir: Path, recipe: Recipe, utterances: Callable[[], Iterator[Utterance]]) -> Start:
+def given_weights(setup: Setup) -> Variables:
+    """What `run_stages` returned, for the other hosts."""
+    recipe = setup.run.recipe
+    if isinstance(recipe.model, Pretrained):
+        return read_base(recipe.model).variables
+    return _own_weights(recipe, recipe.model, setup.spec.model, setup.tokenizer)
+
+
+def with_measured(workdir: Path, given: Variables) -> Variables:
+    with (workdir / MEASURED).open("rb") as file:
+        measured = {("statistics", *name.split("/")): x for name, x in np.load(file).items()}
+    return traverse_util.unflatten_dict(traverse_util.flatten_dict(given) | measured)
+
+
+def sized(
+    recipe: Recipe, spec: ModelSpec, vocabulary: int, lines: Iterable[Utterance]
+) -> ModelSpec:
+    """With new heads for this many tokens."""
+    if recipe.multitask is None:
+        return dataclasses.replace(spec, model=recipe.objective.prepare(spec.model, vocabulary))
+    clips = (clip for x in lines for clip in cut_at_segments(x, math.inf))
+    return recipe.multitask.prepare(spec, vocabulary, clips)
+
+
+def _start(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
     """The model and tokenizer of a new run."""
+    workdir, recipe = run.workdir, run.recipe
+    lines = [utterance for sample in samples for utterance in sample.utterances]
+    if recipe.objective.needs_text and not any(_texts(recipe, x) for x in lines):
+        raise ZooError(f"There is no text to learn in {run.manifests('train')[0]}.")
     if isinstance(recipe.model, Pretrained):
         base = read_base(recipe.model)
-        spec, weights = base.spec, base.variables
+        spec, given = base.spec, base.variables
         if base.source is not None:
             copy_settings(base.source, workdir / SOURCE)
     else:
-        spec, weights = ModelSpec(recipe.model, LabelTransform(), 0), {}
-    spec = dataclasses.replace(spec, labels=recipe.labels or fit_labels(spec.labels, utterances()))
+        spec = ModelSpec(with_teacher(recipe.model)[0], LabelTransform(), 0)
+    spec = dataclasses.replace(spec, labels=recipe.labels or fit_labels(spec.labels, lines))
     tokenizer = find_tokenizer(workdir)
 
     if isinstance(recipe.model, Pretrained) and recipe.model.head == "keep":
         if tokenizer is not None:
             raise ZooError(f"{workdir} holds a tokenizer, but the pretrained head needs its own.")
-        language = unstated_language(base, utterances())
+        language = unstated_language(base, lines)
         base.tokenizer.save(workdir)
-        return Start(spec, base.tokenizer, weights, language)
+        return Setup(run, spec, base.tokenizer, language), given
     if tokenizer is None:
-        tokenizer = recipe.units.build(
-            spec.labels(text) for x in utterances() for text in _texts(recipe, x)
+        source: Iterable[Utterance] = lines
+        if isinstance(recipe.units, Words):  # A sample would lose every clip with a rare word.
+            source = itertools.chain.from_iterable(map(read_manifest, run.manifests("train")))
+        labels = (spec.labels(text) for x in source for text in _texts(recipe, x))
+        tokenizer = (
+            recipe.units.build(labels) if recipe.objective.needs_text else Characters().build([])
         )
         tokenizer.save(workdir)
-    language = None
-    if (multitask := recipe.multitask) is not None:
-        clips = (clip for x in utterances() for clip in cut_at_segments(x, math.inf))
-        spec = multitask.prepare(spec, tokenizer.size, clips)
-        language = multitask.language and language_code(multitask.language)
-    else:
-        spec = dataclasses.replace(spec, model=recipe.objective.prepare(spec.model, tokenizer.size))
-    if recipe.warm_start is not None:
-        weights = warm_weights(recipe.warm_start, spec.model, tokenizer)
-    return Start(spec, tokenizer, weights, language, is_new_head=True)
+    spec = sized(recipe, spec, tokenizer.size, lines)
+    if isinstance(recipe.model, SpeechModel):
+        given = _own_weights(recipe, recipe.model, spec.model, tokenizer)
+    language = recipe.multitask and recipe.multitask.language
+    return Setup(run, spec, tokenizer, language_code(language) if language else None), given
+
+
+def _own_weights(
+    recipe: Recipe, configured: SpeechModel, model: SpeechModel, tokenizer: Tokenizer
+) -> Variables:
+    """Those that a config with its own architecture takes over: an encoder, and a teacher."""
+    warm = warm_weights(recipe.warm_start, model, tokenizer) if recipe.warm_start else {}
+    teacher = with_teacher(configured)[1]
+    return {kind: warm.get(kind, {}) | teacher.get(kind, {}) for kind in {*warm, *teacher}}
 
 
 def _texts(recipe: Recipe, utterance: Utterance) -> list[str]:
@@ -125,40 +153,26 @@ def _texts(recipe: Recipe, utterance: Utterance) -> list[str]:
     return [text for text in texts if text]
 
 
-def _is_whisper(spec: ModelSpec) -> bool:
-    return spec.whisper is not None and not spec.whisper.from_scratch
-
-
-def _index(
-    workdir: Path,
-    recipe: Recipe,
-    start: Start,
-    windows: Windows | None,
-    utterances: Callable[[], Iterator[Utterance]],
-    dev: list[Utterance],
-) -> Index:
-    if not (workdir / INDEX).exists():
-        spec, tokenizer, rate = start.spec, start.tokenizer, start.spec.model.front_end.sample_rate
-
-        def label(text: str) -> str:  # Whisper starts its text with a space.
-            text = spec.labels(text)
-            return f" {text}" if text and _is_whisper(spec) else text
-
-        _report_uncovered(tokenizer, "training", (label(x.text or "") for x in utterances()))
-        _report_uncovered(tokenizer, "dev", (label(x.text or "") for x in dev))
-        seconds, tokens = recipe.batching.max_seconds, math.inf
-        if windows is not None:
-            size = windows.size
-            seconds = min(seconds, size.samples / rate * min(recipe.batching.speeds))
-            tokens = size.tokens - size.row_tokens - size.clip_tokens
-        clips, multitask = utterances(), spec.whisper is not None and spec.whisper.from_scratch
-        if multitask:
-            clips = (clip for x in utterances() for clip in cut_at_segments(x, seconds))
-        build_index(workdir / INDEX, clips, label, tokenizer, rate, seconds, tokens, multitask)
-    return Index(workdir / INDEX)
-
-
-def _report_uncovered(tokenizer: Tokenizer, split: str, labels: Iterator[str]) -> None:
-    if uncovered := sorted({x for label in labels for x in tokenizer.uncovered(label)}):
+def _report_uncovered(setup: Setup, split: str, utterances: Iterable[Utterance]) -> None:
+    labels = map(setup.labeller.transform, {x.text or "" for x in utterances})
+    if uncovered := sorted({x for label in labels for x in setup.tokenizer.uncovered(label)}):
         listed = some([repr(part) for part in uncovered], 100)
         log.warning("The tokenizer cannot write these parts of the %s text: %s.", split, listed)
+
+
+def _measure(setup: Setup, given: Variables) -> dict[str, np.ndarray]:
+    """The statistics that come from a bounded sample of the audio."""
+    model, found = setup.spec.model, {}
+    count = min(SAMPLED_BATCHES, setup.plan.steps_per_epoch)
+
+    def batches() -> Iterator[Batch]:
+        pipeline = setup.pipeline(lambda rows: np.arange(min(rows, SAMPLED_ROWS)))
+        return (x.batch for x in dataclasses.replace(pipeline, noise=None).read(0, count))
+
+    if model.normalization == "global" and "normalize" not in given.get("statistics", {}):
+        statistics = feature_statistics(model.front_end, batches())
+        found = {f"normalize/{name}": value for name, value in statistics.items()}
+    if isinstance(model.pretraining, Hubert):
+        seed = setup.run.recipe.seed
+        found["pretraining/centres"] = cluster_centres(model, given, batches(), count, seed)
+    return found

@@ -8,13 +8,15 @@ from zoo.errors import ZooError, unknown
 from zoo.models.lora import DOWN, UP
 from zoo.training.recipe import Pretrained, Recipe
 
+TEACHER = "pretraining/teacher"
+
 
 def trainable(recipe: Recipe, params: Any) -> Any:
     """The same tree, with None for each frozen weight."""
     new_head = isinstance(recipe.model, Pretrained) and recipe.model.head == "new"
 
     # What feeds the encoder is part of it to those who freeze it.
-    frozen = {*recipe.frozen, *["subsampling"] * ("encoder" in recipe.frozen)}
+    frozen = {*recipe.frozen, *["subsampling"] * ("encoder" in recipe.frozen), TEACHER}
 
     def kept(path: Any, weight: Any) -> Any:
         parts = _parts(path)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zoo.data.index import Labels
+from zoo.data.labelling import Labels
 from zoo.data.pipeline import Example
 from zoo.data.plan import Window
 from zoo.nn import TransformerDecoder

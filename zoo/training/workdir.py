@@ -2,125 +2,153 @@
 
 import dataclasses
 import hashlib
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import filelock
+from typing import Any, NamedTuple
 
 from zoo.components import differences, from_json, to_json
+from zoo.data.sources import DataSource
 from zoo.errors import ZooError, some
-from zoo.files import PathLike, read_versioned, write_json, write_text
+from zoo.files import (
+    PathLike,
+    checksum,
+    read_versioned,
+    remove_folder,
+    write_json,
+    write_text,
+)
 from zoo.inference.loading import locate
 from zoo.storage.bundle import SOURCE, SPEC_FILE
 from zoo.storage.checkpoints import saved_steps
 from zoo.text import find_tokenizer
 from zoo.training.config import write_config
-from zoo.training.recipe import Pretrained, Recipe
+from zoo.training.lease import lease
+from zoo.training.recipe import Pretrained, Recipe, WarmStart
 
 FORMAT_VERSION = 1
-RUN_FILE, CONFIG_FILE, INDEX = "run.json", "resolved.gin", "index"
-WRITTEN = (SPEC_FILE, SOURCE, CONFIG_FILE, INDEX, "checkpoints", "metrics.jsonl", "tensorboard")
+RUN_FILE, CONFIG_FILE, INDEX, MEASURED = "run.json", "resolved.gin", "index", "measured.npz"
+WRITTEN = (
+    SPEC_FILE,
+    SOURCE,
+    CONFIG_FILE,
+    INDEX,
+    MEASURED,
+    "checkpoints",
+    "metrics.jsonl",
+    "tensorboard",
+)
+
+
+class Run(NamedTuple):
+    workdir: Path
+    recipe: Recipe
+    data: list[DataSource]
+
+    @classmethod
+    def read(cls, workdir: Path) -> "Run":
+        header = read_versioned(workdir / RUN_FILE, FORMAT_VERSION)
+        weights = header.get("weights") or [None] * len(header["data"])
+        return cls(
+            workdir, from_json(header["recipe"]), list(map(DataSource, header["data"], weights))
+        )
+
+    def manifests(self, split: str) -> list[Path]:
+        return [source.folder(self.workdir) / f"{split}.jsonl" for source in self.data]
 
 
 @contextmanager
 def claim(
-    workdir: Path, recipe: Recipe, data: Sequence[Path], seed: int | None, init: PathLike | None
-) -> Iterator[tuple[Recipe, list[Path]]]:
+    workdir: Path, recipe: Recipe, data: list[DataSource], seed: int | None, init: PathLike | None
+) -> Iterator[Run]:
     """Locks the workdir and records the run. Recalls the data, seed and init if not given."""
     if not (workdir / RUN_FILE).exists():
         _manifests(data)  # Checks the data before anything is made.
         if taken := [name for name in WRITTEN if (workdir / name).exists()]:
             raise ZooError(f"{workdir} is not a workdir, and training would replace {some(taken)}.")
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise ZooError(f"Another trainer is running in {workdir}.") from None
-    with lock:
-        yield _record(workdir, recipe, [folder.resolve() for folder in data], seed, init)
+    with lease(workdir):
+        _record(workdir, recipe, data, seed, init)
+        yield Run.read(workdir)
 
 
 def _record(
-    workdir: Path, recipe: Recipe, data: list[Path], seed: int | None, init: PathLike | None
-) -> tuple[Recipe, list[Path]]:
-    earlier: dict[str, Any] = {}
-    if (workdir / RUN_FILE).exists():
-        earlier = read_versioned(workdir / RUN_FILE, FORMAT_VERSION)
-    resuming = bool(saved_steps(workdir))
-    data = data or [Path(folder) for folder in earlier["data"]]
+    workdir: Path, recipe: Recipe, data: list[DataSource], seed: int | None, init: PathLike | None
+) -> None:
+    header: dict[str, Any] = {}
+    earlier, resuming = None, bool(saved_steps(workdir))
+    if resuming or (workdir / RUN_FILE).exists():
+        header, earlier = read_versioned(workdir / RUN_FILE, FORMAT_VERSION), Run.read(workdir)
+        data = data or earlier.data
     if seed is None:
-        seed = earlier["recipe"]["seed"] if resuming else recipe.seed
+        seed = earlier.recipe.seed if earlier and resuming else recipe.seed
+    if recipe.origin is None and (init or (resuming and earlier and earlier.recipe.warm_start)):
+        recipe = dataclasses.replace(recipe, warm_start=WarmStart())
+    configured = recipe.origin.model if recipe.origin else ""
     if recipe.origin is not None:
-        recipe = recipe.starting_from(_origin(recipe, earlier, resuming, init))
+        before = earlier.recipe.origin if earlier else None
+        # --init may have replaced the config's model, and a resumed run need not repeat it.
+        replaced = resuming and header.get("configured_model", configured) == configured
+        own = "" if replaced and before else configured
+        recipe = recipe.starting_from(
+            _origin(recipe, str(init or own or (before.model if before else "")))
+        )
     recipe = from_json(to_json(dataclasses.replace(recipe, seed=seed)))
     run = {
         "format_version": FORMAT_VERSION,
-        "data": [str(folder) for folder in data],
-        "data_fingerprint": _fingerprint(data),
-        "built_tokenizer": earlier.get("built_tokenizer") or find_tokenizer(workdir) is None,
+        "data": [source.name for source in data],
+        "weights": [source.weight for source in data],
+        "data_fingerprint": _fingerprint(data, recipe),
+        "built_tokenizer": header.get("built_tokenizer") or find_tokenizer(workdir) is None,
+        "configured_model": header.get("configured_model", configured) if resuming else configured,
         "recipe": to_json(recipe),
     }
-    if resuming:
-        _refuse_changes(workdir, earlier, run, recipe)
-    elif earlier.get("built_tokenizer") and (tokenizer := find_tokenizer(workdir)):
-        (workdir / tokenizer.filename).unlink()  # Nothing was learnt with it, so start afresh.
-    if not resuming:
-        shutil.rmtree(workdir / SOURCE, ignore_errors=True)
-    if not resuming or earlier["data"] != run["data"]:
-        shutil.rmtree(workdir / INDEX, ignore_errors=True)
+    if earlier and resuming:
+        _refuse_changes(earlier, recipe, header["data_fingerprint"] == run["data_fingerprint"])
+    else:
+        if header.get("built_tokenizer") and (tokenizer := find_tokenizer(workdir)):
+            (workdir / tokenizer.filename).unlink()  # Nothing was learnt with it, so start afresh.
+        remove_folder(workdir / SOURCE)
+        remove_folder(workdir / INDEX)
     write_json(workdir / RUN_FILE, run)
     write_text(workdir / CONFIG_FILE, write_config(recipe))
-    return recipe, data
 
 
-def _origin(recipe: Recipe, earlier: dict[str, Any], resuming: bool, init: PathLike | None) -> str:
-    """The model to start from: that of --init, else the config's, else the workdir's own."""
-    assert recipe.origin is not None
-    before = from_json(earlier["recipe"]).origin if earlier else None
-    recalled = before.model if before else ""
-    # A config's own model may have been replaced by --init, which a resumed run need not repeat.
-    name = str(init or (resuming and recalled) or recipe.origin.model or recalled)
+def _origin(recipe: Recipe, name: str) -> str:
+    """A local model goes by its full path, so that a run resumes from any directory."""
     if not name and isinstance(recipe.origin, Pretrained):
         raise ZooError("This config fine-tunes a model. Name one with --init.")
     folder, step = locate(name)
-    # A local model goes by its full path, so that a run resumes from any directory.
     if name and folder.is_dir():
         return str(folder.resolve()) + ("" if step is None else f"@{step}")
     return name
 
 
-def _refuse_changes(
-    workdir: Path, earlier: dict[str, Any], run: dict[str, Any], recipe: Recipe
-) -> None:
-    before = dataclasses.replace(from_json(earlier["recipe"]), monitoring=recipe.monitoring)
-    if changes := list(differences(to_json(before), run["recipe"])):
+def _refuse_changes(earlier: Run, recipe: Recipe, is_same_data: bool) -> None:
+    workdir = earlier.workdir
+    before = dataclasses.replace(earlier.recipe, monitoring=recipe.monitoring, mesh=recipe.mesh)
+    if changes := list(differences(to_json(before), to_json(recipe))):
         raise ZooError(
             f"{workdir} holds another run: {some(changes)}. Resume it with the config "
             f"{workdir / CONFIG_FILE}, or use a new workdir."
         )
-    if earlier["data_fingerprint"] != run["data_fingerprint"]:
+    if not is_same_data:
         raise ZooError(
-            f"{workdir} holds a run on other data: {some(earlier['data'])}, as they were then. "
-            "Resume it with those manifests, or use a new workdir."
+            f"{workdir} holds a run on other data: {some(list(map(str, earlier.data)))}, as they "
+            "were then. Resume it with those manifests, weights and noise, or use a new workdir."
         )
 
 
-def _manifests(data: Sequence[Path]) -> list[Path]:
+def _manifests(data: Sequence[DataSource]) -> list[Path]:
     if not data:
         raise ZooError("A new run needs --data: a folder with train.jsonl and dev.jsonl.")
-    manifests = [folder / name for folder in data for name in ("train.jsonl", "dev.jsonl")]
-    for manifest in manifests:
-        if not manifest.is_file():
-            raise ZooError(f"{manifest.parent} is not a folder with train.jsonl and dev.jsonl.")
-    return manifests
+    return [manifest for source in data for manifest in source.manifests()]
 
 
-def _fingerprint(data: Sequence[Path]) -> str:
-    digest = hashlib.sha256()
-    for manifest in _manifests(data):
-        with manifest.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
+def _fingerprint(data: Sequence[DataSource], recipe: Recipe) -> str:
+    digest = hashlib.sha256(b"".join(bytes.fromhex(checksum(x)) for x in _manifests(data)))
+    for number, source in enumerate(data):
+        if source.tfds or source.weight:
+            digest.update(f"{number} {source.tfds} {source.weight}".encode())
+    if recipe.noise is not None:
+        digest.update(str([(x.offset, x.duration) for x in recipe.noise.clips()]).encode())
     return digest.hexdigest()

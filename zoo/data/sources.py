@@ -1,0 +1,61 @@
+"""What `--data` names: a folder of manifests or shards, or a TFDS dataset, and its weight."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+from zoo.data.packing import Split
+from zoo.data.tfds import PREFIX
+from zoo.errors import ZooError
+from zoo.files import PathLike, as_path
+
+
+class DataSource(NamedTuple):
+    name: str
+    weight: float | None = None
+
+    @classmethod
+    def parse(cls, given: PathLike) -> "DataSource":
+        """`NAME` or `NAME:WEIGHT`. A folder goes by its full path from here on."""
+        name, weight = str(given), None
+        before, _, after = name.rpartition(":")
+        if before and f"{before}:" != PREFIX and _is_number(after) and not as_path(name).exists():
+            name, weight = before, float(after)
+            if not 0 < weight < math.inf:
+                raise ZooError(f"In {given}, the weight must be above 0.")
+        return cls(name if name.startswith(PREFIX) else str(as_path(name).resolve()), weight)
+
+    def __str__(self) -> str:
+        return self.name if self.weight is None else f"{self.name}:{self.weight!r}"
+
+    @property
+    def tfds(self) -> str | None:
+        return self.name.removeprefix(PREFIX) if self.name.startswith(PREFIX) else None
+
+    def folder(self, workdir: Path) -> Path:
+        """Where its manifests are. A TFDS dataset is packed into the workdir."""
+        if self.tfds is None:
+            return as_path(self.name)
+        return workdir / "tfds" / self.tfds.replace("/", "-").replace(":", "-")
+
+    def manifests(self) -> list[Path]:
+        """Those that have to stay as they are. Only shards may lack a dev set."""
+        if self.tfds is not None:
+            return []
+        folder = as_path(self.name)
+        found = [path for name in ("train", "dev") if (path := folder / f"{name}.jsonl").is_file()]
+        splits = Split(folder, "train"), Split(folder, "dev")
+        packed = [split for split in splits if split.header.exists()]
+        if any(split.manifest not in found for split in packed):
+            raise ZooError(f"{folder} lacks some shards. Run `zoo shard` again, for every part.")
+        if len(found) < 2 and splits[0] not in packed:
+            raise ZooError(f"{folder} is not a folder with train.jsonl and dev.jsonl.")
+        return found
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

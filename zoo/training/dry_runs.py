@@ -1,0 +1,121 @@
+"""`zoo train --dry-run`: takes a few dozen examples through a config, and writes nothing."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from zoo.errors import ZooError
+from zoo.evaluation.runs import transcribe_rows
+from zoo.files import PathLike, as_path, read_json
+from zoo.inference import Recognizer
+from zoo.models.lora import merge_updates
+from zoo.runtime import keep_compilations
+from zoo.storage.bundle import Bundle
+from zoo.text import find_tokenizer
+from zoo.training.recipe import Recipe
+from zoo.training.run import Data, recipe_of, sources_of
+from zoo.training.setup import Setup
+from zoo.training.stages import run_stages, with_measured
+from zoo.training.step import initial_state, mean_loss
+from zoo.training.workdir import RUN_FILE, Run, claim
+
+log = logging.getLogger(__name__)
+EXAMPLES, ROWS = 32, 8
+
+
+class DryRun(NamedTuple):
+    parameters: int
+    clips: int
+    left_out: dict[str, int]
+    """How many clips, for each reason."""
+    examples: int
+    loss: float
+    unreadable: list[str]
+    decoded: list[tuple[str, str]]
+    """The reference and the model's text, for some dev clips."""
+
+    def __str__(self) -> str:
+        lines = [
+            f"Parameters: {self.parameters:,}",
+            f"Clips to train on: {self.clips:,}",
+            *(f"Left out: {count:,} that {reason}" for reason, count in self.left_out.items()),
+            f"Loss on {self.examples} examples: {self.loss:.3f}",
+            *(f"Unusable: {reason}" for reason in self.unreadable),
+            f"Dev clips decoded: {len(self.decoded)}" if self.decoded else "No head writes text.",
+            *(f"  {said!r} gives {found[:60]!r}" for said, found in self.decoded[:3]),
+        ]
+        return "\n".join(lines)
+
+
+def dry_run(
+    config: PathLike | Recipe,
+    data: Data = (),
+    *,
+    workdir: PathLike | None = None,
+    init: PathLike | None = None,
+    seed: int | None = None,
+    bindings: Sequence[str] = (),
+) -> DryRun:
+    """Runs the stages in a temporary folder, and then the untrained model, on one device.
+
+    A `workdir` is only read, for a tokenizer of your own and for the data of its run.
+    """
+    recipe, sources = recipe_of(config, bindings), sources_of(data)
+    keep_compilations()
+    with tempfile.TemporaryDirectory() as scratch:
+        if workdir is not None:
+            _borrow_tokenizer(folder := as_path(workdir), Path(scratch))
+            sources = sources or (Run.read(folder).data if (folder / RUN_FILE).exists() else [])
+        with claim(Path(scratch), recipe, sources, seed, init) as run:
+            given = run_stages(run, resuming=False)
+            (setup := Setup.read(run)).describe()
+            return _try(setup, with_measured(run.workdir, given))
+
+
+def _borrow_tokenizer(workdir: Path, scratch: Path) -> None:
+    built = (workdir / RUN_FILE).exists() and read_json(workdir / RUN_FILE)["built_tokenizer"]
+    if not built and (tokenizer := find_tokenizer(workdir)):
+        tokenizer.save(scratch)
+
+
+def _try(setup: Setup, given: dict) -> DryRun:
+    recipe, model, plan = setup.run.recipe, setup.spec.model, setup.plan
+    variables = jax.jit(lambda x: initial_state(recipe, model, recipe.seed, x).variables)(given)
+    loss_of = jax.jit(lambda *inputs: mean_loss(recipe, model, *inputs, np.int32(0)))
+    # Two shapes are enough to compile: the longest, and the first that the run would meet.
+    shapes, pipeline = (
+        {max(plan.shapes, key=lambda x: x.samples), plan.shape(0)},
+        setup.pipeline(lambda rows: np.arange(ROWS)),
+    )
+    steps = (n for n in range(min(plan.steps_per_epoch, 1000)) if plan.shape(n) in shapes)
+    examples, unaligned, losses, unreadable = 0, 0, [], []
+    for batch, failures in map(pipeline.load, steps):
+        loss, outcome = loss_of(variables, batch)
+        losses.append(float(loss))
+        examples, unreadable = examples + int(batch.real.sum()), unreadable + failures
+        unaligned += int(outcome.counters.get("unaligned_clips", 0))
+        if examples + len(unreadable) >= EXAMPLES:
+            break
+    if not examples or not np.isfinite(losses).all():
+        raise ZooError(f"The loss is not finite, or no clip was read. {' '.join(unreadable[:3])}")
+    if unaligned:
+        log.warning("%d of %d examples have more tokens than frames.", unaligned, examples)
+    rows, dev = [], setup.dev[:: -(-len(setup.dev) // EXAMPLES)]
+    if model.heads:
+        recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, merge_updates(variables)))
+        recognizer.warns_of_loops = False
+        rows = transcribe_rows(recognizer, dev, speech_detection=False, fallback=False)
+    return DryRun(
+        sum(x.size for x in jax.tree.leaves(variables["params"])),
+        len(setup.index),
+        setup.index.left_out,
+        examples,
+        float(np.mean(losses)),
+        unreadable + [row["error"] for row in rows if "error" in row],
+        [(row["reference"], row["text"]) for row in rows],
+    )

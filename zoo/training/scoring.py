@@ -1,0 +1,142 @@
+"""Scores a run's weights on its dev set, which the hosts share out."""
+
+import dataclasses
+import functools
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from zoo.audio.reading import Waveform, duration_of, read_audio
+from zoo.data.batch import Batch
+from zoo.data.plan import GRAIN, Shape
+from zoo.errors import AudioError, ZooError
+from zoo.evaluation.runs import scorable, score_rows, transcribe_rows
+from zoo.inference import Recognizer
+from zoo.models import Outcome, Variables
+from zoo.models.lora import merge_updates
+from zoo.runtime import round_up
+from zoo.storage.bundle import Bundle
+from zoo.training.hosts import on_every_host
+from zoo.training.mesh import Layout
+from zoo.training.setup import Setup
+from zoo.training.step import over_parts, summarize
+
+log = logging.getLogger(__name__)
+
+
+class DevScore(NamedTuple):
+    error: float
+    """What ranks the checkpoints."""
+    metrics: dict[str, float]
+    description: str
+
+
+@dataclass(frozen=True)
+class ErrorRate:
+    """That of the model's own greedy text, with nothing to cover for it."""
+
+    setup: Setup
+    layout: Layout
+
+    def __post_init__(self) -> None:
+        _ = self._dev  # One that cannot be scored is refused before the first step.
+
+    def __call__(self, variables: Variables, step: int) -> DevScore:
+        setup, own = self.setup, self._dev[jax.process_index() :: jax.process_count()]
+        local = jax.tree.map(lambda x: x.addressable_data(0), self._gather(variables))
+        normalizer = setup.run.recipe.monitoring.normalizer
+
+        def transcribe() -> list[dict[str, Any]]:
+            recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, local))
+            recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
+            return transcribe_rows(recognizer, own, speech_detection=False, fallback=False)
+
+        rows = [row for share in on_every_host(transcribe) for row in share]
+        score = score_rows(rows, setup.tokenizer, normalizer)
+        rates = {"dev_wer": score.wer, "dev_cer": score.cer}
+        metrics = {"dev_per": score.wer} if score.metric == "per" else rates
+        return DevScore(score.error, metrics, f"dev {score.metric.upper()} {score.error:.1f}%")
+
+    @functools.cached_property
+    def _dev(self) -> list[Any]:
+        return scorable(self.setup.dev, self.setup.tokenizer)
+
+    @functools.cached_property
+    def _gather(self) -> Any:
+        """Every device gets all the weights, in the precision that they run in."""
+        model = self.setup.spec.model
+        return jax.jit(
+            lambda x: model.for_inference(merge_updates(x)), out_shardings=self.layout.whole
+        )
+
+
+@dataclass(frozen=True)
+class DevLoss:
+    """With no dropout, and the same masks every time. A long clip gives its start."""
+
+    setup: Setup
+    layout: Layout
+
+    def __post_init__(self) -> None:
+        _ = self._shape
+
+    def __call__(self, variables: Variables, step: int) -> DevScore:
+        total: Any = None
+        for first in range(0, len(self.setup.dev), self._shape.rows):
+            found = self._run(variables, self.layout.place(self._load(first)), np.int32(step))
+            found = jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), found)
+            total = found if total is None else jax.tree.map(np.add, total, found)
+        outcome = total._replace(weights=found.weights)
+        if not any(count for _, count in outcome.losses.values()):
+            raise ZooError("No dev clip can be read, or is long enough to be masked.")
+        metrics = {f"dev_{name}": float(value) for name, value in summarize(outcome).items()}
+        return DevScore(metrics["dev_loss"], metrics, f"dev loss {metrics['dev_loss']:.3f}")
+
+    @functools.cached_property
+    def _shape(self) -> Shape:
+        setup, longest = self.setup, 0.0
+        for utterance in setup.dev:
+            try:
+                longest = max(longest, duration_of(utterance.clip))
+            except AudioError:
+                continue
+        samples = round_up(max(math.ceil(longest * setup.rate), 1), GRAIN)
+        samples = min(samples, max(shape.samples for shape in setup.plan.shapes))
+        return Shape(
+            min(setup.run.recipe.batching.rows(samples / setup.rate), len(setup.dev)), samples, 1
+        )
+
+    def _load(self, first: int) -> Batch:
+        shape, rows = self._shape, self.layout.share(self._shape.rows)
+        batch = Batch.empty(shape._replace(rows=len(rows)))
+        for place, row in enumerate(rows):
+            if row < shape.rows and first + row < len(self.setup.dev):
+                samples = self._read(first + row)[: shape.samples]
+                batch.samples[place, : len(samples)], batch.lengths[place] = samples, len(samples)
+                batch.real[place], batch.keys[place] = True, first + row
+        return batch
+
+    def _read(self, number: int) -> Waveform:
+        clip = self.setup.dev[number].clip
+        seconds = min(clip.duration or math.inf, self._shape.samples / self.setup.rate)
+        try:
+            return read_audio(dataclasses.replace(clip, duration=seconds), self.setup.rate)
+        except AudioError as error:
+            log.warning("%s", error)
+            return np.zeros(0, np.float32)
+
+    @functools.cached_property
+    def _run(self) -> Any:
+        objective, model = self.setup.run.recipe.objective, self.setup.spec.model
+
+        def run(variables: Variables, batch: Batch, step: jax.Array) -> Outcome:
+            with jax.sharding.use_abstract_mesh(self.layout.mesh.abstract_mesh):
+                return over_parts(
+                    lambda x: (None, objective(model, variables, x, None, step)), batch
+                )[1]
+
+        return jax.jit(run, out_shardings=self.layout.whole)
