@@ -105,7 +105,7 @@ def _peers(task: Task, form: str, machine: Machine) -> list[Contender]:
     return peers
 
 
-def conformer_step(options: Namespace, machine: Machine) -> Case:
+def conformer_step(transducer: bool, options: Namespace, machine: Machine) -> Case:
     """Conformer-L on an accelerator, and Conformer-S on a CPU."""
     large = {
         "width": 512,
@@ -126,10 +126,13 @@ def conformer_step(options: Namespace, machine: Machine) -> Case:
         "steps": 3,
     }
     task = large if machine.gpu else small
+    task["joint"] = (640 if machine.gpu else 320) if transducer else 0
     contenders = [
         Contender("zoo", "conformer.zoo_step", {}),
         Contender("PyTorch", "conformer.torch_step", {}),
     ]
+    if transducer:
+        contenders.insert(1, Contender("zoo, pruned", "conformer.zoo_step", {"band": 5}))
     if machine.gpu:
         contenders.append(Contender("PyTorch, compiled", "conformer.torch_step", {"compile": True}))
     seconds = task["rows"] * task["seconds"] * task["steps"]
@@ -185,7 +188,8 @@ CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     **{name: functools.partial(transcription, name, "clips") for name in MODELS},
     **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
     "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
-    "conformer-step": conformer_step,
+    "conformer-step": functools.partial(conformer_step, False),
+    "transducer-step": functools.partial(conformer_step, True),
     "long-attention": long_attention,
     **{
         f"{kind}-loss{size}": functools.partial(loss, kind, size)

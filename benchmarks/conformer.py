@@ -1,4 +1,4 @@
-"""Contenders for a whole training step of a Conformer CTC: features to AdamW update."""
+"""Contenders for a whole training step of a Conformer: features to AdamW update."""
 
 from benchmarks.worker import Run, Task
 
@@ -21,6 +21,10 @@ def zoo_step(task: Task) -> Run:
     encoder = nn.ConformerEncoder(task["width"], task["layers"], task["heads"], 4 * task["width"])
     subsampling = nn.Conv2dSubsampling(channels=task["channels"])
     model = SpeechModel(LogMel(), subsampling, encoder, nn.CtcHead(VOCABULARY))
+    if joint := task["joint"]:
+        predictor = nn.LstmPredictor(joint)
+        head = nn.TransducerHead(VOCABULARY, joint, predictor, band=task.get("band"))
+        model = model.clone(ctc=None, transducer=head)
     recipe = Recipe(model, 100_000)
     state = jax.jit(functools.partial(initial_state, recipe, model))(0)
     step = jax.jit(functools.partial(train_step, recipe, model), donate_argnums=0)
@@ -41,6 +45,8 @@ def zoo_step(task: Task) -> Run:
         )
     )
 
+    batch = jax.tree.map(lambda x: x[None], batch)
+
     def run() -> float:
         nonlocal state
         for number in range(task["steps"]):
@@ -53,14 +59,16 @@ def zoo_step(task: Task) -> Run:
 def torch_step(task: Task) -> Run:
     import torch
 
-    from benchmarks.torch_conformer import ConformerCtc
+    from benchmarks.torch_conformer import Conformer, CtcLoss, TransducerLoss
 
     device = "cuda" if task["gpu"] else "cpu"
     torch.manual_seed(0)
     sizes = (task[name] for name in ("width", "layers", "heads", "channels"))
-    model = ConformerCtc(VOCABULARY, *sizes).to(device)
+    encoder, width, joint = Conformer(*sizes), task["width"], task["joint"]
+    head = TransducerLoss(VOCABULARY, width, joint) if joint else CtcLoss(VOCABULARY, width)
+    model = torch.nn.ModuleList([encoder, head]).to(device)
     if task.get("compile"):
-        for layer in model.layers:
+        for layer in encoder.layers:
             layer.compile()
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     rows, tokens = task["rows"], task["seconds"] * TOKENS_PER_SECOND
@@ -71,10 +79,7 @@ def torch_step(task: Task) -> Run:
     def run() -> float:
         for _ in range(task["steps"]):
             with torch.autocast(device, torch.bfloat16, enabled=task["gpu"]):
-                logits = model(samples, lengths)
-            scores = logits.float().log_softmax(-1).transpose(0, 1)
-            frames = [len(scores)] * rows
-            loss = torch.nn.functional.ctc_loss(scores, labels, frames, [tokens] * rows, VOCABULARY)
+                loss = head(encoder(samples, lengths), labels)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
             optimizer.step()

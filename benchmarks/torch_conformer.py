@@ -1,4 +1,4 @@
-"""The same Conformer CTC as speech-zoo's, in ordinary PyTorch with fused attention."""
+"""The same Conformer and heads as speech-zoo's, in ordinary PyTorch with fused attention."""
 
 import torch
 from torch import Tensor, nn
@@ -48,8 +48,8 @@ class Layer(nn.Module):
         return self.output(attended.transpose(1, 2).flatten(2))
 
 
-class ConformerCtc(nn.Module):
-    def __init__(self, vocabulary: int, width: int, layers: int, heads: int, channels: int) -> None:
+class Conformer(nn.Module):
+    def __init__(self, width: int, layers: int, heads: int, channels: int) -> None:
         super().__init__()
         self.register_buffer("window", torch.hann_window(400))
         self.register_buffer("filters", torch.rand(MELS, 257) / 257)
@@ -62,7 +62,6 @@ class ConformerCtc(nn.Module):
         )
         self.project = nn.Sequential(nn.Linear(channels * MELS // 4, width), nn.Dropout(DROPOUT))
         self.layers = nn.ModuleList(Layer(width, heads) for _ in range(layers))
-        self.head = nn.Linear(width, vocabulary + 1)
 
     def forward(self, samples: Tensor, lengths: Tensor) -> Tensor:
         spectrum = torch.stft(samples, 512, 160, 400, self.window, return_complex=True)[..., :-1]
@@ -75,4 +74,33 @@ class ConformerCtc(nn.Module):
         x = x.float()  # As the later layers get it, so that one compilation serves all.
         for layer in self.layers:
             x = layer(x, distances, padding)
-        return self.head(x)
+        return x
+
+
+class CtcLoss(nn.Module):
+    def __init__(self, vocabulary: int, width: int) -> None:
+        super().__init__()
+        self.output = nn.Linear(width, vocabulary + 1)
+
+    def forward(self, states: Tensor, labels: Tensor) -> Tensor:
+        scores = self.output(states).float().log_softmax(-1).transpose(0, 1)
+        frames, counts = ([x.shape[1]] * len(x) for x in (states, labels))
+        return functional.ctc_loss(scores, labels, frames, counts, scores.shape[-1] - 1)
+
+
+class TransducerLoss(nn.Module):
+    def __init__(self, vocabulary: int, width: int, joint: int) -> None:
+        super().__init__()
+        self.embedding, self.drop = nn.Embedding(vocabulary + 1, joint), nn.Dropout(DROPOUT)
+        self.predictor = nn.LSTM(joint, joint, batch_first=True)
+        self.projection, self.prediction = nn.Linear(width, joint), nn.Linear(joint, joint)
+        self.output, self.blank = nn.Linear(joint, vocabulary + 1), vocabulary
+
+    def forward(self, states: Tensor, labels: Tensor) -> Tensor:
+        from torchaudio.functional import rnnt_loss
+
+        history = self.drop(self.embedding(functional.pad(labels, (1, 0), value=self.blank)))
+        predicted = self.prediction(self.drop(self.predictor(history)[0]))
+        logits = self.output((self.projection(states)[:, :, None] + predicted[:, None]).relu_())
+        frames, counts = (labels.new_full((len(x),), x.shape[1]).int() for x in (states, labels))
+        return rnnt_loss(logits.float(), labels.int(), frames, counts, self.blank) / labels.shape[1]

@@ -1,7 +1,9 @@
 import json
 import os
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -66,19 +68,55 @@ def digit_rows(split):
     return [row | {"audio": str(DIGITS / row["audio"])} for row in rows]
 
 
-def start_zoo(*arguments, devices=1):
+def start_zoo(*arguments, devices=1, **environment):
     """The command in a process of its own, on virtual CPU devices."""
     return subprocess.Popen(
         [sys.executable, "-m", "zoo", *map(str, arguments)],
-        env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"},
+        env=os.environ
+        | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+        | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
     )
 
 
-def run_zoo(*arguments, devices=1):
-    process = start_zoo(*arguments, devices=devices)
+def wait_for(condition, process):
+    while not condition():
+        assert process.poll() is None, process.communicate()[1]
+        time.sleep(0.001)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def logged(workdir, name="loss"):
+    return [line[name] for line in read_jsonl(workdir / "metrics.jsonl") if name in line]
+
+
+def index_of(folder, *corpora, labeller=None, filters=None, hold_out=False):
+    """Each corpus is a list of manifest rows."""
+    from zoo.data import Filters
+    from zoo.data.catalog import Catalog
+    from zoo.data.index import Index
+    from zoo.data.indexing import build_index, draw_samples
+    from zoo.data.labelling import Labeller
+    from zoo.text import Characters
+
+    paths = [write_jsonl(folder / f"corpus{n}" / "train.jsonl", x) for n, x in enumerate(corpora)]
+    labeller = labeller or Labeller(
+        str.lower, Characters().build(["abcdefghijklmnopqrstuvwxyz "]), 3.6
+    )
+    catalogs = [Catalog.of(path, path.with_name("scratch")) for path in paths]
+    samples = draw_samples(catalogs, [1 / len(paths)] * len(paths))
+    build_index(folder / "index", samples, labeller, 16_000, filters or Filters(), hold_out)
+    return Index(folder / "index", paths, labeller)
+
+
+def run_zoo(*arguments, **environment):
+    process = start_zoo(*arguments, **environment)
     out, err = process.communicate()
     assert process.returncode == 0, err
     return out, err

@@ -11,8 +11,9 @@ import zoo
 from tests.helpers import TINY, digit_rows, noise, read_jsonl, write_jsonl
 from zoo.models.decoding import decode
 from zoo.training.config import read_config
-from zoo.training.stages import build_trainer
+from zoo.training.setup import Setup
 from zoo.training.step import initial_state, mean_loss
+from zoo.training.workdir import Run
 
 pytestmark = pytest.mark.slow
 
@@ -200,8 +201,8 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
             )
 
     # For accelerators, all of it can be traced in bfloat16.
-    trainer = build_trainer(tmp_path / "run", recipe, [tmp_path], resuming=True)
-    half, batch = model.clone(dtype="bfloat16"), trainer.pipeline.load(0).batch
+    pipeline = Setup.read(Run.read(tmp_path / "run")).pipeline()
+    half, batch = model.clone(dtype="bfloat16"), pipeline.load(0).batch
     jax.eval_shape(lambda x: mean_loss(recipe, half, x, batch, 0), recognizer.params)
     jax.eval_shape(lambda x: decode(half, 1, x, *batch[:2]), recognizer.params)
 

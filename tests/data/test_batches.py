@@ -3,15 +3,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import DIGITS, HELLO
-from zoo.data import Batching, Utterance, read_manifest
-from zoo.data.index import Index, build_index
-from zoo.data.pipeline import Pipeline
-from zoo.data.plan import Plan, bucket_limits
-from zoo.text import Characters
+from tests.helpers import HELLO, digit_rows, index_of, tone
+from zoo.data import Batching, Noise
+from zoo.data import plan as planning
+from zoo.data.pipeline import Pipeline, Share
+from zoo.data.plan import Mixture, Plan, bucket_limits
 
 BATCHING = Batching(seconds=20, buckets=3, speeds=(0.9, 1.1))
 
@@ -24,7 +24,7 @@ def plan_of(samples, seed=0):
 def test_any_epoch_holds_each_clip_once_at_each_speed_within_its_shape(samples, epoch):
     plan, seen = plan_of(samples), Counter()
     for step in range(epoch * plan.steps_per_epoch, (epoch + 1) * plan.steps_per_epoch):
-        shape, clips, speeds, keys = plan[step]
+        shape, clips, speeds, keys, _ = plan[step]
         seen.update(zip(clips, speeds, strict=True))
         assert 0 < len(clips) == len(keys) <= shape.rows and shape.rows * shape.samples <= 320_000
         assert (np.array(samples)[clips] / speeds).max() <= shape.samples
@@ -48,37 +48,70 @@ def test_no_other_buckets_have_less_padding(lengths, count):
 
     others = itertools.combinations(range(1, 13), count - 1)
     best = min(room([*limits, max(lengths)]) for limits in others)
-    assert room(bucket_limits(np.array(lengths), count)) == best
+    assert room(bucket_limits(*np.unique(lengths, return_counts=True), count)) == best
 
 
-def index_of(folder, utterances):
-    tokenizer = Characters().build(["zero one two three four five six seven eight nine"])
-    build_index(folder / "index", utterances, str.lower, tokenizer, 16_000, 3.6)
-    return Index(folder / "index")
+def test_a_corpus_too_large_to_shuffle_in_memory_still_has_whole_epochs(monkeypatch):
+    monkeypatch.setattr(planning, "LARGEST_STORED_SHUFFLE", 4)
+    monkeypatch.setattr("zoo.data.columns.CHUNK", 37)
+    plan = plan_of(range(9000, 90_000, 200))
+    steps = np.arange(2 * plan.steps_per_epoch).reshape(2, -1)
+    first, second = (np.concatenate([plan[n].clips for n in epoch]).tolist() for epoch in steps)
+    assert sorted(first) == sorted(second) == sorted(2 * list(range(405))) and first != second
 
 
-def test_unusable_clips_are_reported_and_never_cut(tmp_path, caplog):
-    utterances = [
-        Utterance("good", HELLO, "ONE", 1.0, 2700),
-        Utterance("no speech", HELLO, "", 0, 0.1),
-        Utterance("long", HELLO, "one"),
-        Utterance("unlabelled", HELLO, None, 1.0),
-        Utterance("foreign", HELLO, "één", 1.0),
-        Utterance("lost", tmp_path / "lost.wav", "one", duration=1.0),
-    ]
-    assert index_of(tmp_path, utterances).tokens.tolist() == [3, 0]
-    for utterance in utterances[2:]:
-        assert f": {utterance.id} (" in caplog.text
+def test_rows_come_in_the_multiple_that_is_asked_for():
+    samples = np.arange(9000, 90_000, 200)
+    plan = Plan(samples, samples, Batching(seconds=60, row_multiple=8), 16_000, 0)
+    assert {shape.rows % 8 for shape in plan.shapes} == {0}
+    assert sum(len(plan[n].clips) for n in range(plan.steps_per_epoch)) == len(samples)
 
 
-@pytest.mark.parametrize(("devices", "workers"), [(1, 2), (4, 0)])
-def test_rows_do_not_depend_on_devices_or_workers(tmp_path, devices, workers):
-    index = index_of(tmp_path, list(read_manifest(DIGITS / "dev.jsonl"))[:13])
+def test_shares_follow_the_weights_or_else_the_hours_and_the_temperature():
+    assert Batching().shares([90, 10], [None, None]) == pytest.approx([0.9, 0.1])
+    assert Batching().shares([90, 10], [None, 3]) == pytest.approx([0.25, 0.75])
+    assert Batching(temperature=2).shares([90, 10], [None, None]) == pytest.approx([0.75, 0.25])
+    with pytest.raises(ValueError, match="not both"):
+        Batching(temperature=2).shares([90, 10], [1, 1])
+
+
+def test_a_mixture_repeats_one_corpus_and_goes_through_the_other_over_several_epochs():
+    samples, corpora = np.full(100, 16_000), np.repeat([0, 1], [90, 10])
+    mixture = Mixture(corpora, [1 / 3, 7])
+    plan = Plan(samples, samples, Batching(seconds=12), 16_000, 0, mixture=mixture)
+    batches = [plan[step].clips for step in range(3 * plan.steps_per_epoch)]
+    assert np.bincount(np.concatenate(batches)).tolist() == [1] * 90 + [21] * 10
+    assert sum(len({*corpora[clips]}) == 2 for clips in batches) > 0.8 * len(batches)
+
+
+@pytest.mark.parametrize(("parts", "workers"), [(1, 2), (3, 0)])
+def test_the_hosts_read_each_row_once_whatever_their_parts_or_workers(tmp_path, parts, workers):
+    index = index_of(tmp_path, digit_rows("dev")[:13])
     plan = Plan(index.samples, index.tokens, BATCHING, 16_000, 0)
-    for step, (batch, _, _) in enumerate(
-        Pipeline(index, plan, 16_000, devices, workers).read(2, 6), 2
-    ):
-        expected = Pipeline(index, plan, 16_000, 1, 0).load(step).batch
-        assert len(batch.real) % devices == 0 and batch.real.sum() == len(plan[step].clips)
-        for found, wanted in zip(batch, expected, strict=True):
-            np.testing.assert_array_equal(found[batch.real], wanted[expected.real])
+    shares = [Share(parts, 4, own) for own in ([0, 2], [1, 3])]
+    hosts = [Pipeline(index, plan, 16_000, workers, share.rows).read(2, 6) for share in shares]
+    for step, loaded in enumerate(zip(*hosts, strict=True), 2):
+        expected = Pipeline(index, plan, 16_000, 0).load(step).batch
+        order = np.argsort(np.concatenate([x.rows(len(expected.real)) for x in shares]))
+        assert len(order) % (4 * parts) == 0 and expected.real.sum() == len(plan[step].clips)
+        for first, second, wanted in zip(loaded[0].batch, loaded[1].batch, expected, strict=True):
+            found = np.concatenate([first, second])[order]
+            np.testing.assert_array_equal(found[: len(wanted)], wanted)
+            assert not found[len(wanted) :].any()
+
+
+def test_noise_is_mixed_in_at_its_ratio_and_the_same_way_each_time(tmp_path):
+    (tmp_path / "noise").mkdir()
+    soundfile.write(tmp_path / "noise" / "hum.WAV", tone(100, 0.5), 16_000)
+    index = index_of(
+        tmp_path, [{"id": n, "audio": str(HELLO), "duration": 2, "text": ""} for n in range(1, 41)]
+    )
+    plan = Plan(index.samples, index.tokens, Batching(), 16_000, 0)
+    noise = Noise(str(tmp_path / "noise"), 0.5, (10, 10))
+    clean, noisy, again = (
+        Pipeline(index, plan, 16_000, 0, noise=x).load(0).batch.samples
+        for x in (None, noise, noise)
+    )
+    ratios = np.square(noisy - clean).sum(1) / np.square(clean).sum(1)
+    assert 10 < np.count_nonzero(ratios) < 30 and (noisy == again).all()
+    np.testing.assert_allclose(ratios[ratios > 0], 0.1, rtol=1e-3)

@@ -51,10 +51,10 @@ def test_the_tpu_kernel_matches_xla_in_the_interpreter(causal, biased):
 
 
 def test_the_tpu_kernel_lowers_for_a_mesh_of_tpus():
-    mesh = AbstractMesh((4,), ("data",), (AxisType.Auto,))
-    rows = NamedSharding(mesh, PartitionSpec("data"))
+    mesh = AbstractMesh((2, 2, 2), ("data", "fsdp", "tensor"), (AxisType.Auto,) * 3)
+    rows = NamedSharding(mesh, PartitionSpec(("data", "fsdp")))
     x = jax.ShapeDtypeStruct((8, 4, 300, 64), jnp.bfloat16, sharding=rows)
     step = jax.grad(lambda x: attend(x, x, x, Mask(), kernel="flash").astype(jnp.float32).sum())
     with jax.sharding.use_abstract_mesh(mesh):
         exported = jax.export.export(jax.jit(step), platforms=["tpu"])(x)
-    assert "tpu_custom_call" in exported.mlir_module() and exported.nr_devices == 4
+    assert "tpu_custom_call" in exported.mlir_module() and exported.nr_devices == 8

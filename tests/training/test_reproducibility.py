@@ -1,19 +1,14 @@
 import resource
 import shutil
-import time
 
 import jax
 import numpy as np
 import pytest
 
-from tests.helpers import TINY, read_jsonl, run_zoo, start_zoo
+from tests.helpers import TINY, logged, read_jsonl, run_zoo, start_zoo, wait_for
 from zoo.storage.checkpoints import read_workdir, saved_steps
 
 pytestmark = pytest.mark.slow
-
-
-def losses(workdir):
-    return [line["loss"] for line in read_jsonl(workdir / "metrics.jsonl") if "loss" in line]
 
 
 def weights(workdir):
@@ -34,24 +29,21 @@ def uninterrupted(command, tmp_path_factory):
 
 
 @pytest.mark.long
-def test_four_devices_give_the_losses_of_one_and_hand_over_to_one(command, uninterrupted, tmp_path):
-    _, log = run_zoo(*command, tmp_path, "--steps", 13, devices=4)
-    assert "devices: 4" in log
-    run_zoo(*command, tmp_path)
-    np.testing.assert_allclose(losses(tmp_path), losses(uninterrupted), rtol=1e-4)
-
-
-@pytest.mark.long
-def test_a_run_killed_in_a_save_resumes_to_the_same_weights(command, uninterrupted, tmp_path):
-    run_zoo(*command, tmp_path, "--steps", 7, "--set", "Monitoring.workers=0")
+def test_a_run_stopped_and_then_killed_in_a_save_resumes_to_the_same_weights(
+    command, uninterrupted, tmp_path
+):
+    process = start_zoo(*command, tmp_path, "--set", "Monitoring.workers=0")
+    wait_for(lambda: (tmp_path / "tensorboard").exists(), process)
+    process.terminate()
+    assert "Stopped by SIGTERM" in process.communicate()[1] and process.returncode == 143
+    assert saved_steps(tmp_path) == [len(logged(tmp_path))]
     process = start_zoo(*command, tmp_path)
-    while not list((tmp_path / "checkpoints").glob("15*")) and process.poll() is None:
-        time.sleep(0.001)
+    wait_for(lambda: list((tmp_path / "checkpoints").glob("15*")), process)
     process.kill()
     process.communicate()
     assert 7 < saved_steps(tmp_path)[-1] < 20
     run_zoo(*command, tmp_path)
-    assert losses(tmp_path) == losses(uninterrupted)
+    assert logged(tmp_path) == logged(uninterrupted)
     np.testing.assert_array_equal(weights(tmp_path), weights(uninterrupted))
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import TINY, digit_rows, read_jsonl, write_jsonl
+from tests.helpers import TINY, digit_rows, logged, read_jsonl, write_jsonl
 from zoo import ZooError
 from zoo.audio import LogMel, read_audio
-from zoo.storage.checkpoints import CheckpointWriter, saved_steps
+from zoo.storage.checkpoints import CheckpointWriter, choose_steps, saved_steps
 from zoo.text import Characters
 
 
@@ -23,6 +23,8 @@ def test_a_run_leaves_its_config_metrics_and_tensorboard_events(tiny_run):
     assert [line["step"] for line in lines if "loss" in line] == list(range(1, 21))
     assert [line["step"] for line in lines if "dev_wer" in line] == [5, 10, 15, 20]
     assert lines[-2]["loss"] < lines[0]["loss"]
+    for name in ("padding", "input_wait", "mfu"):
+        assert all(0 < share < 1 for share in logged(tiny_run, name))
     assert zoo.training.read_config(tiny_run / "resolved.gin") == zoo.training.read_config(TINY)
     assert b"dev_wer" in next((tiny_run / "tensorboard").iterdir()).read_bytes()
 
@@ -37,13 +39,19 @@ def test_global_statistics_are_those_of_the_training_data(tiny_run, few_digits):
 
 
 def test_a_moved_run_goes_past_its_schedule_with_its_data_recalled(workdir):
-    zoo.train(TINY, workdir, steps=22, bindings=["Monitoring.log_every = 50"])
+    zoo.train(
+        TINY,
+        workdir,
+        steps=22,
+        bindings=["Monitoring.log_every = 50", "Monitoring.profile_at = 22"],
+    )
+    assert list(workdir.glob("tensorboard/plugins/profile/*/*.xplane.pb"))
     lines = [line for line in read_jsonl(workdir / "metrics.jsonl") if "loss" in line]
     assert [line["step"] for line in lines] == list(range(1, 23))
     assert lines[-1]["learning_rate"] == pytest.approx(3e-5)
 
 
-def test_another_run_is_refused_and_nothing_is_lost(workdir, tmp_path):
+def test_another_run_is_refused_and_nothing_is_lost(workdir, few_digits, tmp_path):
     before = (workdir / "run.json").read_text(), saved_steps(workdir)
     with pytest.raises(ZooError, match=r"ConformerEncoder\.width was 16 and is now 32"):
         zoo.train(TINY, workdir, bindings=["ConformerEncoder.width = 32"])
@@ -53,6 +61,8 @@ def test_another_run_is_refused_and_nothing_is_lost(workdir, tmp_path):
         write_jsonl(tmp_path / f"{split}.jsonl", digit_rows(split)[:2])
     with pytest.raises(ZooError, match="other data"):
         zoo.train(TINY, workdir, tmp_path)
+    with pytest.raises(ZooError, match="other data"):
+        zoo.train(TINY, workdir, f"{few_digits}:2")
     with filelock.FileLock(workdir / ".lock"), pytest.raises(ZooError, match="Another trainer"):
         zoo.train(TINY, workdir)
     assert ((workdir / "run.json").read_text(), saved_steps(workdir)) == before
@@ -70,6 +80,18 @@ def test_the_latest_checkpoint_stays_beside_the_best(tmp_path):
         writer.save(step, error, {"variables": {"x": jax.numpy.ones(1)}})
     writer.close()
     assert saved_steps(tmp_path) == [2, 4, 6]
+
+
+def test_a_permanent_checkpoint_outlives_its_run_and_an_unscored_one_does_not(tmp_path):
+    for steps in (
+        [(1, 90, True), (2, None, False), (3, 10, False)],
+        [(4, 20, False), (5, None, False)],
+    ):
+        writer = CheckpointWriter(tmp_path, keep_best=1)
+        for step, error, permanent in steps:
+            writer.save(step, error, {"variables": {"x": jax.numpy.ones(1)}}, permanent=permanent)
+        writer.close()
+    assert saved_steps(tmp_path) == [1, 3, 5] and choose_steps(tmp_path) == [3]
 
 
 @pytest.mark.slow

@@ -88,6 +88,8 @@ def _decode_with_ffmpeg(stored: BinaryIO) -> Iterator[Block]:
         with av.open(stored, "r", options=options) as container:
             if not container.streams.audio:
                 raise AudioError("it has no sound track")
+            if not container.streams.audio[0].rate:  # FFmpeg went by the file's name alone.
+                raise AudioError("it is damaged, or not audio")
             form, convert = None, av.AudioResampler("fltp")
             for frame in container.decode(audio=0):
                 if form != (form := (frame.format.name, frame.layout.name, frame.sample_rate)):

@@ -80,6 +80,4 @@ def main() -> None:
         sys.exit(1)
     except (ZooError, OSError) as error:
         log.error("%s", error)
-        if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
-            os._exit(1)  # An orderly exit would wait for hosts that may be waiting for this one.
         sys.exit(1)

@@ -48,11 +48,12 @@ def repeated(parts: Iterable[np.ndarray]) -> np.ndarray:
     values = spooled(parts)
     values.sort()
     runs = (values[start : start + CHUNK + 1] for start, _ in chunks(values))
-    return np.unique(
-        np.concatenate([values[:0], *(np.unique(x[1:][x[1:] == x[:-1]]) for x in runs)])
-    )
+    again = (np.unique(run[1:][run[1:] == run[:-1]]) for run in runs)
+    return np.unique(np.concatenate([values[:0], *again]))
 
 
 def _map(file: IO[bytes], dtype: Any, access: int) -> np.ndarray:
     is_empty = not file.seek(0, 2)
-    return np.frombuffer(bytearray() if is_empty else mmap.mmap(file.fileno(), 0, access=access), dtype)
+    return np.frombuffer(
+        bytearray() if is_empty else mmap.mmap(file.fileno(), 0, access=access), dtype
+    )

@@ -78,7 +78,9 @@ def build_index(
                     "corpus": np.full(len(clips), corpus),
                 }
                 for name, dtype in COLUMNS.items():
-                    files[name].write((found[name] if name in found else clips[name]).astype(dtype))
+                    (found[name] if name in found else clips[name]).astype(dtype).tofile(
+                        files[name]
+                    )
                 total += clips["seconds"].sum()
             seconds.append(total)
         left_out.report()

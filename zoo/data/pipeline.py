@@ -39,8 +39,8 @@ class Share(NamedTuple):
     shards: int = 1
     own: Sequence[int] = (0,)
 
-    def __call__(self, rows: int) -> Int[np.ndarray, " R"]:
-        filled = np.arange(round_up(rows, self.parts * self.shards))
+    def rows(self, count: int) -> Int[np.ndarray, " R"]:
+        filled = np.arange(round_up(count, self.parts * self.shards))
         return filled.reshape(self.parts, self.shards, -1)[:, list(self.own)].ravel()
 
 
@@ -50,7 +50,7 @@ class Pipeline:
     plan: Plan
     sample_rate: int
     workers: int
-    share: Callable[[int], Int[np.ndarray, " R"]] = Share()
+    share: Callable[[int], Int[np.ndarray, " R"]] = np.arange
     """Which rows to read, of a batch of this many."""
     join: Callable[[list[Example], np.random.RandomState], Example] | None = None
     """Makes one row of the clips that share a window."""

@@ -216,7 +216,7 @@ class Plan:
 
         by_chunk = spooled(in_order())
         by_key = spooled(by_chunk[place] for found in parts.values() for place, _, _ in found)
-        result, start = {}, 0
+        result, start = dict[tuple[int, ...], tuple[np.ndarray, float, int]](), 0
         for key, found in parts.items():
             places, totals, most = zip(*found, strict=True)
             members = by_key[start : (start := start + sum(x.stop - x.start for x in places))]

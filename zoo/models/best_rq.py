@@ -33,10 +33,11 @@ class BestRq(PretrainingHead):
             raise ZooError("BestRq quantises features, so it needs a front end such as LogMel.")
         features, lengths = model.features(audio.samples, audio.lengths)
         factor = model.frame_samples // model.front_end.hop
-        # Without each clip's own normalisation, its level and channel would pick the codes.
+        # Left in, a clip's channel and a frame's loudness would pick among very few codes.
         heard = jnp.minimum(lengths, -(-audio.lengths // model.front_end.hop))
         mean, variance = moments(features, heard)
         inputs, _ = stack_frames((features - mean) * jax.lax.rsqrt(variance + 1e-4), heard, factor)
+        inputs -= inputs.mean(-1, keepdims=True)
 
         mask = self.draw_mask(model, audio, inputs.shape[1])
         keys = jax.vmap(jax.random.fold_in, (0, None))(audio.keys, 1)

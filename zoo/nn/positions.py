@@ -3,6 +3,7 @@
 from typing import Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,6 +13,7 @@ from zoo.errors import ZooError
 from zoo.nn.convolution import GroupedConvolution
 from zoo.nn.layers import Linear, gelu, precision_of
 from zoo.padding import zero_padding
+from zoo.runtime import on_cpu
 
 Positions = Literal["sinusoidal", "learned", "relative", "rotary", "none"]
 
@@ -97,8 +99,27 @@ class RelativePositions(nn.Module):
             jnp.broadcast_to(keys.T.reshape(heads, size, -1), (rows, heads, size, len(keys))),
             precision=precision_of(query),
         )
-        # Reading rows of R as rows of R - 1 shifts row t by t, so each column is one key's.
-        width = max(len(keys) - 1, 1)
-        flat = scores.reshape(rows, heads, -1)[..., frames - 1 : frames - 1 + frames * width]
-        shifted = flat.reshape(rows, heads, frames, width)
-        return query + content, shifted[..., : before + frames + after]
+        return query + content, (_shift_on_cpu if on_cpu() else _shift)(scores)
+
+
+def _shift(scores: Float[Array, "B H T R"]) -> Float[Array, "B H T S"]:
+    """Reading rows of R as rows of R - 1 shifts row t by t, so each column is one key's."""
+    *heads, frames, distances = scores.shape
+    flat = scores.reshape(*heads, -1)[..., frames - 1 : frames - 1 + frames * (distances - 1)]
+    return flat.reshape(*heads, frames, distances - 1)[..., : distances - frames]
+
+
+def _unshift(_: None, cotangent: Float[Array, "B H T S"]) -> tuple[Float[Array, "B H T R"]]:
+    """A copy for each query. XLA's own gradient divides for every index, and takes far longer."""
+    *heads, frames, keys = cotangent.shape
+
+    def copy(frame: Array, wide: Array) -> Array:
+        row = jax.lax.dynamic_slice_in_dim(cotangent, frame, 1, 2)
+        return jax.lax.dynamic_update_slice(wide, row, (0, 0, frame, frames - 1 - frame))
+
+    empty = jnp.zeros((*heads, frames, frames + keys), cotangent.dtype)
+    return (jax.lax.fori_loop(0, frames, copy, empty),)
+
+
+_shift_on_cpu = jax.custom_vjp(_shift)
+_shift_on_cpu.defvjp(lambda scores: (_shift(scores), None), _unshift)

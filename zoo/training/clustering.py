@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import numpy as np
@@ -25,10 +26,11 @@ def with_teacher(model: SpeechModel) -> tuple[SpeechModel, Variables]:
     if not isinstance(head := model.pretraining, Hubert) or not head.labeller:
         return model, {}
     base = read_model(head.labeller)
-    teacher = base.spec.model.clone(**dict.fromkeys(HEADS), pretraining=None, dtype=model.dtype)
+    headless: dict[str, Any] = dict.fromkeys((*HEADS, "pretraining"))
+    teacher = base.spec.model.clone(**headless, dtype=model.dtype)
     if teacher.front_end.sample_rate != model.front_end.sample_rate:
         raise ZooError(f"{head.labeller} has another sample rate than this config.")
-    weights = without(base.variables, *HEADS, "pretraining")
+    weights = without(base.variables, *headless)
     if "layers" in weights["params"]["encoder"] and head.layer < teacher.encoder.layers:
         teacher = teacher.clone(encoder=teacher.encoder.clone(layers=head.layer))
         weights = jax.tree.map(

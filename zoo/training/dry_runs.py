@@ -1,5 +1,6 @@
 """`zoo train --dry-run`: takes a few dozen examples through a config, and writes nothing."""
 
+import functools
 import logging
 import tempfile
 from collections.abc import Sequence
@@ -86,16 +87,16 @@ def _borrow_tokenizer(workdir: Path, scratch: Path) -> None:
 def _try(setup: Setup, given: dict) -> DryRun:
     recipe, model, plan = setup.run.recipe, setup.spec.model, setup.plan
     variables = jax.jit(lambda x: initial_state(recipe, model, recipe.seed, x).variables)(given)
-    loss_of = jax.jit(lambda *inputs: mean_loss(recipe, model, *inputs, np.int32(0)))
+    loss_of = jax.jit(functools.partial(mean_loss, recipe, model))
     # Two shapes are enough to compile: the longest, and the first that the run would meet.
     shapes, pipeline = (
         {max(plan.shapes, key=lambda x: x.samples), plan.shape(0)},
         setup.pipeline(lambda rows: np.arange(ROWS)),
     )
     steps = (n for n in range(min(plan.steps_per_epoch, 1000)) if plan.shape(n) in shapes)
-    examples, unaligned, losses, unreadable = 0, 0, [], []
+    examples, unaligned, losses, unreadable = 0, 0, [], list[str]()
     for batch, failures in map(pipeline.load, steps):
-        loss, outcome = loss_of(variables, batch)
+        loss, outcome = loss_of(variables, batch, 0)
         losses.append(float(loss))
         examples, unreadable = examples + int(batch.real.sum()), unreadable + failures
         unaligned += int(outcome.counters.get("unaligned_clips", 0))

@@ -35,7 +35,7 @@ MOST_SKIPPED_IN_A_ROW = 20
 class Trainer:
     def __init__(self, setup: Setup, layout: Layout) -> None:
         self.setup, self.layout, (self.workdir, self.recipe, _) = setup, layout, setup.run
-        self.pipeline = setup.pipeline(layout.share)
+        self.pipeline = setup.pipeline(layout.share.rows)
         self.programs = Programs(self.recipe, setup.spec.model, layout)
         self.score = (ErrorRate if self.recipe.objective.needs_text else DevLoss)(setup, layout)
         self._metrics: MetricsWriter | None = None

@@ -111,7 +111,7 @@ class DevLoss:
         )
 
     def _load(self, first: int) -> Batch:
-        shape, rows = self._shape, self.layout.share(self._shape.rows)
+        shape, rows = self._shape, self.layout.share.rows(self._shape.rows)
         batch = Batch.empty(shape._replace(rows=len(rows)))
         for place, row in enumerate(rows):
             if row < shape.rows and first + row < len(self.setup.dev):

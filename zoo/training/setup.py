@@ -13,7 +13,7 @@ from zoo.audio.records import exists
 from zoo.data.index import Index
 from zoo.data.labelling import Labeller
 from zoo.data.manifests import Utterance, read_manifest
-from zoo.data.pipeline import Pipeline, Share
+from zoo.data.pipeline import Pipeline
 from zoo.data.plan import Mixture, Plan
 from zoo.errors import ZooError, some
 from zoo.evaluation.runs import read_labelled
@@ -92,7 +92,7 @@ class Setup:
             raise ZooError(f"The dev set names audio files that do not exist: {some(missing, 3)}.")
         return dev
 
-    def pipeline(self, share: Callable[[int], Int[np.ndarray, " R"]] = Share()) -> Pipeline:  # noqa: B008
+    def pipeline(self, share: Callable[[int], Int[np.ndarray, " R"]] = np.arange) -> Pipeline:
         recipe, join = self.run.recipe, self._windows.join if self._windows else None
         workers = recipe.monitoring.workers
         return Pipeline(self.index, self.plan, self.rate, workers, share, join, recipe.noise)

@@ -70,7 +70,7 @@ def run_stages(run: Run, resuming: bool) -> Variables:
     spec = dataclasses.replace(spec, max_seconds=longest, languages=languages, lora=recipe.lora)
     write_spec(workdir, spec, unstated_language=setup.language)
     with atomically(workdir / MEASURED) as partial:
-        np.savez(partial, **_measure(setup, given))
+        np.savez(partial, allow_pickle=False, **_measure(setup, given))
     return given
 
 
@@ -132,7 +132,7 @@ def _start(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
     spec = sized(recipe, spec, tokenizer.size, lines)
     if isinstance(recipe.model, SpeechModel):
         given = _own_weights(recipe, recipe.model, spec.model, tokenizer)
-    language = recipe.multitask and recipe.multitask.language
+    language = recipe.multitask.language if recipe.multitask else None
     return Setup(run, spec, tokenizer, language_code(language) if language else None), given
 
 

@@ -25,7 +25,7 @@ class TrainState(NamedTuple):
 
 
 def initial_state(
-    recipe: Recipe, model: SpeechModel, seed: Int[Array, ""], given: Variables | None = None
+    recipe: Recipe, model: SpeechModel, seed: Int[Array, ""] | int, given: Variables | None = None
 ) -> TrainState:
     """The weights in `given` take the place of random ones."""
     variables = overlaid(model.initialize(jax.random.key(seed)), given or {})
