@@ -14,8 +14,8 @@ import soundfile
 
 from benchmarks.contest import Machine
 from benchmarks.worker import Contender, Task
-from zoo.audio import read_audio
-from zoo.data import read_manifest
+from zoo.audio import duration_of, read_audio
+from zoo.data import read_manifest, write_manifest
 from zoo.evaluation import score
 
 
@@ -139,6 +139,18 @@ def conformer_step(transducer: bool, options: Namespace, machine: Machine) -> Ca
     return Case(task, contenders, seconds, lambda loss, _: f"loss {loss:.1f}")
 
 
+def feeding(options: Namespace, machine: Machine) -> Case:
+    write_manifest(path := machine.scratch / "all.jsonl", read_manifest(options.manifest))
+    contenders = [
+        Contender("zoo, files", "feeding.zoo_epoch", {}),
+        Contender("zoo, shards", "feeding.zoo_epoch", {"packed": True}),
+        Contender("Lhotse", "feeding.lhotse_epoch", {}),
+    ]
+    seconds = sum(duration_of(x.clip) for x in read_manifest(path))
+    task = {"manifest": str(path), "scratch": str(machine.scratch)}
+    return Case(task, contenders, seconds, lambda padding, _: f"{padding:.1%} padding")
+
+
 LOSS_SHAPES = {
     "": (8, 300, 60, 500, 512),
     "-large": (8, 400, 100, 1024, 512),
@@ -190,6 +202,7 @@ CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
     "conformer-step": functools.partial(conformer_step, False),
     "transducer-step": functools.partial(conformer_step, True),
+    "feeding": feeding,
     "long-attention": long_attention,
     **{
         f"{kind}-loss{size}": functools.partial(loss, kind, size)

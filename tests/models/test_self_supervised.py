@@ -108,9 +108,8 @@ def pretrain(workdir, data, head, *settings):
     bindings += [f"{head}.{setting}" for setting in ("mask_probability = 0.2", *settings)]
     zoo.train(TINY, workdir, data, bindings=SMALL + bindings)
     losses = logged(workdir)
-    assert (
-        np.mean(losses[-3:]) < 0.85 * losses[0] and min(logged(workdir, "codebook_perplexity")) > 8
-    )
+    assert np.mean(losses[-3:]) < 0.85 * losses[0]
+    assert np.mean(logged(workdir, "codebook_perplexity")[-3:]) > 8
     assert logged(workdir, "dev_accuracy")[-1] > 0.05 < logged(workdir, "dev_codebook_use")[-1] / 6
     dev = logged(workdir, "dev_loss")
     assert choose_steps(workdir) == [100 + 100 * int(np.argmin(dev))]

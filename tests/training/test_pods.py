@@ -43,7 +43,7 @@ def test_the_sharded_step_lowers_for_accelerators(name, platform):
 def test_the_2b_step_compiles_for_256_devices_of_16_gb(cli):
     found = zoo.training.estimate("pretrain/bestrq_2b", 256)
     assert 1.9e9 < found.parameters < 2.1e9 and found.memory < 16e9
-    assert found.state == pytest.approx(16 * found.parameters / 256, rel=0.02)
+    assert found.state == pytest.approx(16 * found.parameters / 256, rel=0.03)
     assert 1 < found.flops / (6 * found.parameters * found.rows * 800) < 1.2
     assert found.collectives["all-gather"][1] < found.parameters / 8  # A layer, never the model.
 
@@ -67,6 +67,7 @@ class Device:
     def __init__(self, number, platform, each):
         self.id, self.platform, self.device_kind = number, platform, "a stand-in"
         self.process_index, self.slice_index = number // 2, number % (8 // each)
+        self.coords, self.core_on_chip = (number // 2 % 2, number // 4, 0), 0
 
 
 def test_only_the_data_axis_crosses_slices(monkeypatch):

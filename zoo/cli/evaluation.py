@@ -11,12 +11,13 @@ import zoo
 from zoo.cli import options
 from zoo.defaults import DEFAULT_MODEL
 from zoo.errors import ZooError, some
+from zoo.files import as_path, is_remote
 
 
 def evaluate(
-    manifest: Annotated[Path, Argument(help="A manifest with reference texts.")],
+    manifest: Annotated[str, Argument(help="A manifest with reference texts.")],
     output_dir: Annotated[
-        Path, Option(help="Where results.json, hypotheses.jsonl and report.html go.")
+        str, Option(help="Where results.json, hypotheses.jsonl and report.html go.")
     ],
     model: options.Model = DEFAULT_MODEL,
     language: options.Language = None,
@@ -31,7 +32,8 @@ def evaluate(
 
     zoo.text.get_normalizer(normalizer)
     utterances = read_labelled(manifest)
-    output_dir.mkdir(parents=True, exist_ok=True)
+    if not is_remote(folder := as_path(output_dir)):
+        folder.mkdir(parents=True, exist_ok=True)
     search = {"beam_size": beam_size, "speech_detection": speech_detection, "fallback": fallback}
     evaluation = zoo.evaluation.evaluate(
         zoo.load(model),

@@ -60,9 +60,11 @@ def transcribe(
     ] = None,
 ) -> None:
     """Turn recordings into text, in the order given."""
+    from zoo.audio.records import exists
+    from zoo.files import as_path
     from zoo.inference.formats import FROM_WORDS, SUBTITLES, output_names, render
 
-    if not any(Path(name).is_file() for name in audio):  # Say so before a model is downloaded.
+    if not any(exists(as_path(name)) for name in audio):  # Say so before a model is downloaded.
         raise AudioError("\n".join(f"There is no file {name}." for name in audio))
     if output_dir is not None:
         output_dir.mkdir(parents=True, exist_ok=True)

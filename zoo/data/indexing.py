@@ -23,7 +23,7 @@ from zoo.files import atomically, is_remote, remove_folder, write_json
 
 log = logging.getLogger(__name__)
 CLIP = np.dtype([*ROW.descr, ("tokens", "<i4"), ("part", "<i4"), ("missing", "?")])
-UNWRITABLE = -1
+UNWRITABLE, HELD_OUT = -1, "serve as the dev set"
 MOST_NAMED, MOST_HELD_OUT, FEWEST_FITTED = 1000, 200, 100
 
 
@@ -69,7 +69,7 @@ def build_index(
             held += [[corpus, int(x["start"]), int(x["start"] + x["size"])] for x in spared]
             for clips in _clips(sample, labeller):
                 faults = _faults(clips, labeller) | filters(clips, manifest.parent.name)
-                faults["serve as the dev set"] = np.isin(clips["start"], spared["start"])
+                faults[HELD_OUT] = np.isin(clips["start"], spared["start"])
                 clips = left_out.remove(clips, faults, manifest)
                 clips = left_out.remove(clips, {"are duplicates": duplicates(clips)}, manifest)
                 found: dict[str, Any] = {
@@ -210,4 +210,5 @@ class _LeftOut:
     def report(self) -> None:
         for fault, count in self.counts.items():
             names = ", ".join(self.names[fault][:3]) + ", ..." * (count > 3)
-            log.warning("Left out %d clips that %s: %s.", count, fault, names.removesuffix("."))
+            level = logging.INFO if fault == HELD_OUT else logging.WARNING
+            log.log(level, "Left out %d clips that %s: %s.", count, fault, names.removesuffix("."))

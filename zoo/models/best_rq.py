@@ -17,6 +17,10 @@ from zoo.nn.subsampling import stack_frames
 from zoo.padding import moments
 
 NOISE = 0.1
+LOUDNESS_REMOVED = 0.5
+"""From what is quantised. With none, few codes are used. With all, they are hard to predict."""
+BIAS_SPEED = 20
+"""The bias has to learn the codes' frequencies before the encoder turns constant to supply them."""
 
 
 @component
@@ -33,11 +37,10 @@ class BestRq(PretrainingHead):
             raise ZooError("BestRq quantises features, so it needs a front end such as LogMel.")
         features, lengths = model.features(audio.samples, audio.lengths)
         factor = model.frame_samples // model.front_end.hop
-        # Left in, a clip's channel and a frame's loudness would pick among very few codes.
         heard = jnp.minimum(lengths, -(-audio.lengths // model.front_end.hop))
         mean, variance = moments(features, heard)
         inputs, _ = stack_frames((features - mean) * jax.lax.rsqrt(variance + 1e-4), heard, factor)
-        inputs -= inputs.mean(-1, keepdims=True)
+        inputs -= LOUDNESS_REMOVED * inputs.mean(-1, keepdims=True)
 
         mask = self.draw_mask(model, audio, inputs.shape[1])
         keys = jax.vmap(jax.random.fold_in, (0, None))(audio.keys, 1)
@@ -48,7 +51,9 @@ class BestRq(PretrainingHead):
         books, width = self.codebooks, states.shape[-1]
         projections = self._fixed("projection", books, inputs.shape[-1], self.code_width)
         entries = self._fixed("codebook", books, self.codes, self.code_width)
-        kernels = self.param("kernel", nn.initializers.normal(0.02), (books, width, self.codes))
+        kernels = self.param(
+            "kernel", nn.initializers.normal(width**-0.5), (books, width, self.codes)
+        )
         biases = self.param("bias", nn.initializers.zeros, (books, self.codes))
 
         def one_codebook(book: tuple[Array, ...]) -> Outcome:
@@ -61,7 +66,7 @@ class BestRq(PretrainingHead):
                 precision=precision_of(states),
                 preferred_element_type=jnp.float32,
             )
-            return predict_codes(logits + bias, codes, mask)
+            return predict_codes(logits + BIAS_SPEED * bias, codes, mask)
 
         # Only one codebook's logits are held at a time.
         run = jax.checkpoint(one_codebook, prevent_cse=False) if books > 1 else one_codebook

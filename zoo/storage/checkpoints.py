@@ -17,7 +17,7 @@ from zoo.models.lora import merge_updates
 from zoo.storage.bundle import Bundle, read_spec, source_in
 from zoo.storage.trees import failure_as, read_tree, read_variables
 
-FOLDER = "checkpoints"
+FOLDER, NOTES = "checkpoints", "metrics/metrics"
 CLOSE_RATIO, CLOSE_POINTS = 1.25, 1.0
 """By default, a checkpoint is averaged only if its dev error is this close to the best one's."""
 
@@ -68,14 +68,17 @@ class CheckpointWriter:
 
 
 def saved_steps(workdir: Path) -> list[int]:
-    """Until it is whole, a save has another name or, in a bucket, lacks Orbax's mark."""
+    """Until it is whole, a save has another name or, in a bucket, lacks Orbax's mark.
+
+    One that lacks its notes was being deleted when its run was killed.
+    """
+    needed = [NOTES, *["commit_success.txt"] * is_remote(workdir)]
     found = (path for path in (workdir / FOLDER).glob("*") if path.name.isdigit())
-    whole = (x for x in found if not is_remote(x) or (x / "commit_success.txt").exists())
-    return sorted(int(path.name) for path in whole)
+    return sorted(int(path.name) for path in found if all((path / x).exists() for x in needed))
 
 
 def read_notes(workdir: Path, step: int) -> dict[str, Any]:
-    return read_json(workdir / FOLDER / str(step) / "metrics" / "metrics")
+    return read_json(workdir / FOLDER / str(step) / NOTES)
 
 
 def restore(workdir: Path, step: int, like: dict[str, Any]) -> dict[str, Any]:
