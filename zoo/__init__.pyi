@@ -7,6 +7,7 @@ from . import models as models
 from . import nn as nn
 from . import search as search
 from . import text as text
+from . import training as training
 from .components import component as component
 from .errors import AudioError as AudioError
 from .errors import ZooError as ZooError

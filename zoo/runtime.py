@@ -58,6 +58,9 @@ def cache_folder() -> Path | None:
 
 def keep_compilations() -> None:
     """Turns on JAX's persistent compilation cache, unless the user has set one up."""
+    is_cluster = jax.distributed.is_initialized() and jax.default_backend() == "gpu"
+    if is_cluster and not os.environ.get("ZOO_CACHE"):
+        return  # GPU hosts tune kernels together, so all of them or none must find a program.
     if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

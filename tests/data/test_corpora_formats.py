@@ -136,7 +136,7 @@ def test_lhotse_supervisions_find_the_file_and_channel_of_their_recording(tmp_pa
     gzipped(tmp_path / "ami_recordings_dev.jsonl.gz", [whole])
     gzipped(tmp_path / "ami_supervisions_dev.jsonl.gz", rows)
     a, b, c = read("lhotse", source).values()
-    found = [(x.audio.stem, x.channel, x.offset) for x in (a, b, c)]
+    found = [(x.audio.stem, x.audio_channel, x.offset) for x in (a, b, c)]
     assert found == [("solo", None, 0.5), ("pair", 1, 1), ("pair", None, 2)]
     assert (a.text, a.language, a.tags) == ("A", "en", {"age": 30, "gender": "female"})
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["dev.jsonl"]

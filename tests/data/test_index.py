@@ -68,10 +68,11 @@ def test_held_out_lines_are_not_trained_on(tmp_path):
 
 
 @pytest.fixture
-def large(monkeypatch):
+def large(monkeypatch, tmp_path):
     """Makes a few thousand lines a large corpus, of many blocks and chunks."""
     for module in (catalog, indexing):
         monkeypatch.setattr(module, "LARGE", 500)
+    monkeypatch.setenv("ZOO_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(catalog, "BLOCK_BYTES", 60_000)
     monkeypatch.setattr("zoo.data.columns.CHUNK", 700)
     random = np.random.default_rng(0)
@@ -108,10 +109,15 @@ def test_a_clip_of_a_large_corpus_that_cannot_be_used_is_counted_when_it_is_met(
     )
 
 
-def test_a_stored_catalog_is_used_until_its_manifest_changes(large, tmp_path):
-    catalog.catalog_if_large(path := write_jsonl(tmp_path / "train.jsonl", large))
-    assert len(Catalog.of(path, tmp_path / "new")) == 3000 and not (tmp_path / "new").exists()
-    assert len(Catalog.of(write_jsonl(path, large[:5]), tmp_path / "new")) == 5
+@pytest.mark.parametrize("beside", [True, False])
+def test_a_catalog_is_kept_until_its_manifest_changes(large, tmp_path, monkeypatch, beside):
+    path, scratch = write_jsonl(tmp_path / "train.jsonl", large), tmp_path / "scratch"
+    catalog.catalog_if_large(path) if beside else Catalog.of(path, scratch)
+    with monkeypatch.context() as patch:
+        patch.delattr(catalog, "_build")
+        assert len(Catalog.of(path, scratch)) == 3000
+    assert (tmp_path / "cache" / "catalogs").exists() != beside
+    assert len(Catalog.of(write_jsonl(path, large[:900]), scratch)) == 900
 
 
 @pytest.mark.parametrize(

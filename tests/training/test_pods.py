@@ -8,7 +8,7 @@ import pytest
 from jax.sharding import AbstractMesh, AxisType, PartitionSpec
 
 import zoo
-from tests.helpers import TINY, digit_rows, tiny_model, write_jsonl
+from tests.helpers import TINY, digit_rows, run_zoo, tiny_model, write_jsonl
 from zoo import ZooError, nn
 from zoo.data.plan import Shape
 from zoo.runtime import AXES, traced_with
@@ -40,11 +40,12 @@ def test_the_sharded_step_lowers_for_accelerators(name, platform):
 
 @pytest.mark.slow
 @pytest.mark.long
-def test_the_2b_step_compiles_for_256_devices_of_16_gb(cli):
+def test_the_2b_step_compiles_for_256_devices_of_16_gb():
     found = zoo.training.estimate("pretrain/bestrq_2b", 256)
     assert 1.9e9 < found.parameters < 2.1e9 and found.memory < 16e9
     assert found.state == pytest.approx(16 * found.parameters / 256, rel=0.03)
     assert 1 < found.flops / (6 * found.parameters * found.rows * 800) < 1.2
+    assert "Devices: 256 (data 1, fsdp 256, tensor 1)\nBatch: 1024 rows of 32 s" in str(found)
     assert found.collectives["all-gather"][1] < found.parameters / 8  # A layer, never the model.
 
 
@@ -96,11 +97,11 @@ def test_flops_are_those_of_the_closed_form():
 
 
 @pytest.mark.slow
-def test_a_dry_run_reports_and_writes_nothing(cli, tmp_path):
+def test_a_dry_run_reports_and_writes_nothing(tmp_path):
     rows = digit_rows("train")[:13]
     write_jsonl(tmp_path / "train.jsonl", [*rows, rows[0] | {"id": "lost", "audio": "lost.wav"}])
     write_jsonl(tmp_path / "dev.jsonl", [digit_rows("dev")[0] | {"text": "ñ"}])
-    code, out, err = cli(
+    out, err = run_zoo(
         "train",
         TINY,
         "--data",
@@ -110,6 +111,6 @@ def test_a_dry_run_reports_and_writes_nothing(cli, tmp_path):
         "--dry-run",
         "--set=Batching.buckets=1",
     )
-    assert code == 0 and not (tmp_path / "run").exists() and "dev text: 'ñ'" in err
+    assert not (tmp_path / "run").exists() and "dev text: 'ñ'" in err
     for line in ("Left out: 1 that have no audio file", "Loss on 26 examples", "decoded: 1"):
         assert line in out

@@ -52,11 +52,19 @@ class Catalog:
 
     @classmethod
     def of(cls, manifest: Path, scratch: Path) -> "Catalog":
-        """The one beside the manifest if that is up to date, or else a new one in `scratch`."""
-        if _is_current(manifest):
-            return cls(manifest, _beside(manifest))
-        _build(manifest, scratch)
-        return cls(manifest, scratch)
+        """The one beside the manifest, if it is up to date, or else a new one in `scratch`.
+
+        That of a large manifest is kept in the cache instead.
+        """
+        from zoo.runtime import cache_folder
+
+        if _is_current(manifest, folder := _beside(manifest)):
+            return cls(manifest, folder)
+        cache = cache_folder() if _is_large(manifest) else None
+        folder = cache / "catalogs" / f"{_hash(str(manifest.absolute())):x}" if cache else scratch
+        if not _is_current(manifest, folder):
+            _build(manifest, folder)
+        return cls(manifest, folder)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -92,9 +100,7 @@ def read_span(manifest: Path, start: int, end: int) -> list[Utterance]:
 
 def catalog_if_large(manifest: Path) -> None:
     """Stores a large manifest's catalog beside it, where training finds it."""
-    with manifest.open("rb") as file:
-        is_large = next(itertools.islice(file, LARGE, None), None) is not None
-    if is_large and not _is_current(manifest):
+    if _is_large(manifest) and not _is_current(manifest, _beside(manifest)):
         _build(manifest, _beside(manifest))
 
 
@@ -106,7 +112,7 @@ def describe(utterance: Utterance) -> tuple[Any, ...]:
         log.warning("%s", error)
         seconds = math.nan
     text = utterance.text
-    place = f"{utterance.audio} {utterance.offset:.3f} {seconds:.3f} {utterance.channel}"
+    place = f"{utterance.audio} {utterance.offset:.3f} {seconds:.3f} {utterance.audio_channel}"
     return (
         seconds,
         -1 if text is None else len(text),
@@ -134,8 +140,13 @@ def _beside(manifest: Path) -> Path:
     return manifest.with_suffix(".catalog")
 
 
-def _is_current(manifest: Path) -> bool:
-    if not (path := _beside(manifest) / "catalog.json").exists():
+def _is_large(manifest: Path) -> bool:
+    with manifest.open("rb") as file:
+        return next(itertools.islice(file, LARGE, None), None) is not None
+
+
+def _is_current(manifest: Path, folder: Path) -> bool:
+    if not (path := folder / "catalog.json").exists():
         return False
     header = read_json(path)
     return header["format_version"] == FORMAT_VERSION and header["checksum"] == checksum(manifest)
@@ -182,6 +193,7 @@ def _build(manifest: Path, folder: Path) -> None:
         log.info("Cataloguing %s, of %.0f MB, on every core.", manifest, blocks[-1][1] / 1e6)
     in_parallel = joblib.Parallel(-1 if is_long else 1, return_as="generator")
     languages, firsts, count = dict[str | None, int](), dict[str, int](), 0
+    (folder / "catalog.json").unlink(missing_ok=True)  # It must not describe the new rows.
     with atomically(folder / "rows") as partial:
         try:
             with partial.open("wb") as file:

@@ -8,6 +8,7 @@ from zoo.data.catalog import read_span
 from zoo.data.columns import mapped
 from zoo.data.labelling import Labeller
 from zoo.data.manifests import Utterance
+from zoo.errors import ZooError
 from zoo.files import read_json
 
 FORMAT_VERSION = 2
@@ -45,8 +46,11 @@ class Index:
 
     def __getitem__(self, number: int) -> Utterance:
         *_, corpus, start, size, part = (int(x[number]) for x in self._columns.values())
-        (utterance,) = read_span(self._manifests[corpus], start, start + size)
-        return self.labeller.clips(utterance)[part]
+        try:
+            (utterance,) = read_span(self._manifests[corpus], start, start + size)
+            return self.labeller.clips(utterance)[part]
+        except (ValueError, IndexError):
+            raise ZooError(f"{self._manifests[corpus]} has changed since the run began.") from None
 
     @functools.cached_property
     def held_out(self) -> list[Utterance]:

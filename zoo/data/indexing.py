@@ -101,6 +101,8 @@ def _spread(rows: np.ndarray, wanted: bool) -> np.ndarray:
 def _faults(clips: np.ndarray, labeller: Labeller) -> dict[str, Bool[np.ndarray, " N"]]:
     seconds, tokens, longest = clips["seconds"], clips["tokens"], labeller.max_seconds
     too_long = f"are longer than {longest:g} s (Batching.max_seconds, or the model's window)"
+    if labeller.tokenizer is None:
+        too_long = f"are longer than {longest:g} s (Batching.max_seconds; `zoo shard` cuts them)"
     limit = f"{labeller.max_tokens} tokens (the model's window, or its max_positions)"
     return {
         "cannot be read": np.isnan(seconds),

@@ -16,7 +16,7 @@ FORMAT_VERSION = 1
 """A line may state a `format_version`; one that does not is version 1."""
 TEXT_KEYS = ("id", "audio", "text", "language", "speaker")
 TIME_KEYS = ("offset", "duration")
-KEYS = (*TEXT_KEYS, *TIME_KEYS, "channel")
+KEYS = (*TEXT_KEYS, *TIME_KEYS, "audio_channel")
 ROOTED = ("/", "~/", "gs://")
 
 
@@ -32,11 +32,11 @@ class Utterance:
     speaker: str | None = None
     tags: dict[str, Any] = field(default_factory=dict)
     """Every other key."""
-    channel: int | None = None
+    audio_channel: int | None = None
 
     @property
     def clip(self) -> Clip:
-        return Clip(self.audio, self.offset, self.duration, self.channel)
+        return Clip(self.audio, self.offset, self.duration, self.audio_channel)
 
 
 def read_manifest(path: PathLike) -> Iterator[Utterance]:
@@ -47,9 +47,7 @@ def read_manifest(path: PathLike) -> Iterator[Utterance]:
 
 def utterance_of(row: dict[str, Any], folder: Path) -> Utterance:
     """Takes its keys out of a checked row of a manifest in `folder`."""
-    known = {key: row.pop(key) for key in TEXT_KEYS + TIME_KEYS if key in row}
-    if type(row.get("channel")) is int:  # One such as "telephone" is a tag.
-        known["channel"] = row.pop("channel")
+    known = {key: row.pop(key) for key in KEYS if key in row}
     audio = known["audio"] if "/" in known["audio"] else known["audio"].replace("\\", "/")
     known["audio"] = as_path(audio).expanduser() if audio.startswith(ROOTED) else folder / audio
     return Utterance(**known, tags=row)
@@ -88,7 +86,7 @@ def parse_row(line: str, required: tuple[str, ...]) -> dict[str, Any]:
         raise ZooError(f"a manifest has one JSON object on each line ({cause})")
     row: dict[str, Any] = {}
     for key, value in stated.items():
-        name = plain if (plain := key.strip().lower()) in TEXT_KEYS + TIME_KEYS else key
+        name = plain if (plain := key.strip().lower()) in KEYS else key
         if name in row:
             raise ZooError(f"{name!r} is given twice")
         if value is not None and value == value:  # pandas writes an empty cell as NaN.
@@ -106,6 +104,10 @@ def _checked(key: str, value: Any) -> Any:
         if type(value) not in (str, int):
             raise ZooError(f"{key!r} must be text, not {value!r}")
         return str(value).strip()
+    if key == "audio_channel":
+        if not (number := re.fullmatch(r"(\d{1,3})(\.0)?", str(value).strip())):
+            raise ZooError(f"{key!r} must be a whole number, from 0, not {value!r}")
+        return int(number[1])
     if key in TIME_KEYS and isinstance(value, str) and re.fullmatch(r"\d+(\.\d*)?", value.strip()):
         return float(value)
     if key in TIME_KEYS and not (type(value) in (int, float) and 0 <= value < math.inf):

@@ -88,7 +88,7 @@ class Packing:
         container, subtype = CODECS[self.codec]
         soundfile.write(stored := io.BytesIO(), pcm, self.sample_rate, subtype, format=container)
         whole = dataclasses.replace(
-            clip, offset=0, channel=None, duration=len(pcm) / self.sample_rate
+            clip, offset=0, audio_channel=None, duration=len(pcm) / self.sample_rate
         )
         digest = hashlib.sha256(pcm.data).hexdigest()[:16]
         return row_of(whole) | {"audio_checksum": digest}, stored.getvalue()

@@ -68,7 +68,7 @@ def _recordings(path: Path, source: Source) -> dict[str, Utterance]:
             if not rest or re.search(r"\.ark:\d+$", rest):
                 raise ZooError("an id is followed by an audio file, and .ark archives are not read")
             file, channel = file_of(rest) if "|" in rest else (rest.strip('"'), None)
-            recordings[name] = Utterance(name, find(file), channel=channel)
+            recordings[name] = Utterance(name, find(file), audio_channel=channel)
     return recordings
 
 
@@ -79,5 +79,5 @@ def _segment(name: str, words: list[str], recordings: dict[str, Utterance]) -> U
         raise ZooError(f"wav.scp has no recording {words[0]!r}")
     start = seconds(words[1])
     duration = None if re.fullmatch(r"-1(\.0*)?", words[2]) else span(start, seconds(words[2]))
-    channel = int(words[3]) if words[3:] and whole.channel is None else whole.channel
-    return Utterance(name, whole.audio, None, start, duration, channel=channel)
+    channel = int(words[3]) if words[3:] and whole.audio_channel is None else whole.audio_channel
+    return Utterance(name, whole.audio, None, start, duration, audio_channel=channel)

@@ -53,7 +53,7 @@ def joined(parts: Sequence[Manifest], write: Write, without: Sequence[Manifest] 
 
 
 def _identity(row: Row) -> tuple[object, ...]:
-    return tuple(map(row.get, ("id", "audio", "offset", "channel")))
+    return tuple(map(row.get, ("id", "audio", "offset", "audio_channel")))
 
 
 def held_out(whole: Manifest, write: Write) -> tuple[Manifest, Manifest]:
