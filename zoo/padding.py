@@ -21,6 +21,11 @@ def zero_padding(
     return jnp.where(jnp.expand_dims(valid, range(2, x.ndim)), x, 0)
 
 
+def each_row(x: Array, *indices: Int[Array, "B ..."]) -> Array:
+    """`x[b][indices[b]]` for every row. Indexing by row numbers would gather the whole mesh's."""
+    return jax.vmap(lambda row, *own: row[own])(x, *indices)
+
+
 def where_rows(chosen: Bool[Array, " B"], first: Any, second: Any) -> Any:
     """For pytrees of batches: the chosen rows of the first, and the other rows of the second."""
     return jax.tree.map(lambda x, y: jnp.where(chosen, x.T, y.T).T, first, second)

@@ -90,6 +90,11 @@ def by_rows(x: jax.Array) -> jax.Array:
     return jax.lax.with_sharding_constraint(x, ROWS) if is_spread() else x
 
 
+def gathered(weight: jax.Array) -> jax.Array:
+    """For a small sharded weight, to which XLA would otherwise bring the activations."""
+    return jax.lax.with_sharding_constraint(weight, PartitionSpec()) if is_spread() else weight
+
+
 def per_device(function: Callable[..., Any], inputs: Any, output: Any = ROWS) -> Callable[..., Any]:
     """Has each device run a kernel or a loop on its own rows, which XLA cannot arrange."""
     if not is_spread():

@@ -49,6 +49,22 @@ def test_the_2b_step_compiles_for_256_devices_of_16_gb():
     assert found.collectives["all-gather"][1] < found.parameters / 8  # A layer, never the model.
 
 
+@pytest.mark.slow
+@pytest.mark.long
+def test_data_parallel_devices_exchange_nothing_but_sums():
+    """XLA copies the whole batch to every device for an operation that it cannot partition."""
+    bindings = [
+        "SpeechModel.front_end = @Mfcc()",
+        "SpeechModel.encoder = @TransformerEncoder()",
+        "TransformerEncoder.positions = 'convolutional'",
+        "SpeechModel.transducer = @TransducerHead()",
+        "TransducerHead.band = 3",
+        "SpeechModel.decoder = @TransformerDecoder()",
+        "Supervised.guidance_weight = 1",
+    ]
+    assert list(zoo.training.estimate(TINY, 4, bindings=bindings).collectives) == ["all-reduce"]
+
+
 def test_the_state_shrinks_with_the_mesh_and_tensor_pairs_are_split_both_ways():
     programs, _ = programs_of("pretrain/bestrq_600m", 1, 1, 1)
     whole = bytes_per_device(programs.like)

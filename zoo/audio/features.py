@@ -11,7 +11,8 @@ from jaxtyping import Float, Int
 from zoo.audio.filters import cosine_basis, hann_window, mel_filters
 from zoo.components import Count, Fraction, Positive, Size, component
 from zoo.errors import ZooError
-from zoo.padding import moments, zero_padding
+from zoo.padding import each_row, moments, zero_padding
+from zoo.runtime import ROWS, per_device
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class FrontEnd:
         steps = padded.reshape(len(samples), -1, self.hop)
         frames = jnp.concatenate([steps[:, shift : shift + count] for shift in range(hops)], -1)
         window = hann_window(self.window, self.fft_size, self.periodic_window)
-        spectrum = jnp.fft.rfft(frames[..., : self.fft_size] * window)
+        spectrum = per_device(jnp.fft.rfft, ROWS)(frames[..., : self.fft_size] * window)
         return jnp.square(spectrum.real) + jnp.square(spectrum.imag)
 
     def _from_power(
@@ -138,7 +139,7 @@ class Mfcc(LogMel):
         times = jnp.arange(features.shape[1])[:, None] + shifts
         # Each row repeats its own last frame, so that padding has no effect.
         times = jnp.clip(times, 0, jnp.maximum(frames - 1, 0)[:, None, None])
-        neighbours = features[jnp.arange(len(features))[:, None, None], times]
+        neighbours = each_row(features, times)
         return jnp.sum(neighbours * (shifts / np.sum(shifts**2))[:, None], axis=2)
 
 

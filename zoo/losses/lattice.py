@@ -1,5 +1,6 @@
 """The sum over the paths of a monotonic lattice, with its gradient, and the best path."""
 
+import operator
 from typing import NamedTuple
 
 import jax
@@ -58,25 +59,30 @@ def best_path(
 def trace_best(scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice) -> Path:
     """The heaviest path, with its moves."""
     scores, lattice = jax.lax.stop_gradient((scores, lattice))
-    rows, kinds = jnp.arange(len(lengths)), jnp.arange(len(lattice.moves))[:, None]
+    kinds = jnp.arange(len(lattice.moves))
     frames_back, states_back = jnp.array(lattice.moves).T
     start = jnp.zeros_like(lengths)
     arriving, levels = _sweep(scores, lattice.arcs, lattice.moves, lattice.first, start, 1, False)
     forward, heights = arriving + scores, levels.cumsum(0)
     arcs = jnp.asarray(lattice.arcs).reshape(-1, *lattice.arcs.shape[-3:])
 
-    def retreat(node: tuple[Array, Array], time: Array) -> tuple[tuple[Array, Array], Path]:
-        frame, state = node
-        before, source = time - frames_back[:, None], state - states_back[:, None]
-        ways = forward[before, rows, source] + (heights[before, rows] - heights[time - 1])
-        ways += arcs[time % len(arcs), kinds, rows, state]
-        move = jnp.where((before >= 0) & (source >= 0), ways, -jnp.inf).argmax(0)
-        ends = (frame == time) & (time > 0)
-        earlier = frame - ends * frames_back[move], state - ends * states_back[move]
-        return earlier, Path(state, jnp.where(ends, move, -1))
+    def one_row(forward: Array, heights: Array, arcs: Array, length: Array, last: Array) -> Path:
+        def retreat(node: tuple[Array, Array], time: Array) -> tuple[tuple[Array, Array], Path]:
+            frame, state = node
+            before, source = time - frames_back, state - states_back
+            ways = forward[before, source] + (heights[before] - heights[time - 1])
+            ways += arcs[time % len(arcs), kinds, state]
+            move = jnp.where((before >= 0) & (source >= 0), ways, -jnp.inf).argmax()
+            ends = (frame == time) & (time > 0)
+            earlier = frame - ends * frames_back[move], state - ends * states_back[move]
+            return earlier, Path(state, jnp.where(ends, move, -1))
 
-    last = jnp.asarray(lengths) - 1, (forward[lengths - 1, rows] + lattice.last).argmax(-1)
-    return jax.lax.scan(retreat, last, jnp.arange(len(scores)), reverse=True)[1]
+        end = length - 1, (forward[length - 1] + last).argmax()
+        return jax.lax.scan(retreat, end, jnp.arange(len(forward)), reverse=True)[1]
+
+    arcs = jnp.broadcast_to(arcs, (*arcs.shape[:2], *forward.shape[1:]))
+    last = jnp.broadcast_to(lattice.last, forward.shape[1:])
+    return jax.vmap(one_row, (1, 1, 2, 0, 0), 1)(forward, heights, arcs, lengths, last)
 
 
 def first_frames(states: Int[Array, "T B"], wanted: Int[Array, " U"]) -> Int[Array, "B U"]:
@@ -138,7 +144,7 @@ def _total_and_forward(
     scores = jnp.where(within[..., None], jnp.maximum(scores, NEVER), 0)
     arriving, levels = _sweep(scores, lattice.arcs, lattice.moves, lattice.first, start, 1)
     forward = arriving + scores
-    final = forward[lengths - 1, jnp.arange(len(lengths))] + lattice.last
+    final = jax.vmap(operator.getitem, (1, 0))(forward, lengths - 1) + lattice.last
     total = jax.nn.logsumexp(final, -1) + jnp.sum(levels, 0, where=within)
     impossible = (total < NEVER / 2) | (lengths == 0)
     saved = scores, lengths, lattice, forward, levels, total, within & ~impossible

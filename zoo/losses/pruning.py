@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from zoo.losses.joint import Joint, next_labels, read_logits
 from zoo.losses.lattice import NEVER
 from zoo.losses.transducer import Topology, grid_loss
+from zoo.padding import each_row
 
 
 class PrunedLosses(NamedTuple):
@@ -36,15 +37,15 @@ def pruned_rnnt_loss(
     Each frame keeps `band` label positions, and so can write up to `band - 1` labels.
     """
     labels = next_labels(labels, label_lengths)
-    states, rows = labels.shape[1], jnp.arange(len(labels))[:, None, None]
+    states = labels.shape[1]
     band = min(band, states)
     simple, occupancy = _loss_and_occupancy(
         _sum_scores(acoustic, linguistic, labels, blank), lengths, label_lengths
     )
     starts = _band_starts(occupancy, lengths, label_lengths, band)[..., None]
     places = starts + jnp.arange(band)
-    logits = joint.logits(joint.frames[:, :, None], jnp.asarray(joint.predicted)[rows, places])
-    within = read_logits(logits, labels[rows, places], blank)
+    logits = joint.logits(joint.frames[:, :, None], each_row(joint.predicted, places))
+    within = read_logits(logits, each_row(labels, places), blank)
     scores = jnp.full((*acoustic.shape[:2], states, 2), NEVER)
     for offset in range(band):
         here = jnp.arange(states) == starts + offset

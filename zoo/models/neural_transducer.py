@@ -19,7 +19,7 @@ from zoo.models.head import Head, Targets
 from zoo.nn import AdditiveAttention, LstmDecoder
 from zoo.nn.layers import recur
 from zoo.nn.speller import Memory, SpellerState
-from zoo.padding import valid_frames, where_rows
+from zoo.padding import each_row, valid_frames, where_rows
 from zoo.search import Hypotheses
 
 
@@ -66,7 +66,9 @@ class NeuralTransducer(Head):
         steps, end = count + memory.states.shape[1], self.end_of_block
         places = jnp.where(valid_frames(targets.lengths, count), own + jnp.arange(count), steps)
         symbols = jnp.full((rows, steps), end)
-        symbols = symbols.at[jnp.arange(rows)[:, None], places].set(targets.labels, mode="drop")
+        symbols = jax.vmap(lambda x, at, new: x.at[at].set(new, mode="drop"))(
+            symbols, places, targets.labels
+        )
         before = jnp.pad(symbols[:, :-1], ((0, 0), (1, 0)), constant_values=end)
 
         def advance(state: SpellerState, step: tuple[Array, Array]) -> tuple[SpellerState, Array]:
@@ -170,4 +172,4 @@ class NeuralTransducer(Head):
 
 
 def _block_of(memory: Memory, blocks: Int[Array, " B"]) -> Memory:
-    return jax.tree.map(lambda x: x.at[jnp.arange(len(x)), blocks].get(mode="clip"), memory)
+    return jax.tree.map(lambda x: each_row(x, blocks.clip(0, x.shape[1] - 1)), memory)

@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec
 from jaxtyping import Float
 
 from zoo.nn.layers import Linear, precision_of
-from zoo.runtime import ROWS, on_cpu, per_device, tracing
+from zoo.runtime import ROWS, gathered, on_cpu, per_device, tracing
 
 
 class Convolution(Linear):
@@ -65,7 +65,7 @@ def _weights(module: nn.Module, inputs: int, x: Float[Array, "... D"]) -> tuple[
     spread = nn.initializers.normal(1 / math.sqrt(inputs))
     kernel = module.param("kernel", spread, (inputs, x.shape[-1]))
     bias = module.param("bias", nn.initializers.zeros, (x.shape[-1],))
-    return kernel.astype(x.dtype), bias.astype(x.dtype)
+    return gathered(kernel.astype(x.dtype)), gathered(bias.astype(x.dtype))
 
 
 class StridedDepthwiseConvolution(nn.Module):
@@ -84,7 +84,8 @@ class GroupedConvolution(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
         kernel, bias = _weights(self, self.size * x.shape[-1] // self.groups, x)
-        return _convolve(_pad(x, self.size), kernel.reshape(self.size, -1, x.shape[-1])) + bias
+        convolve = per_device(_convolve, (ROWS, PartitionSpec()))
+        return convolve(_pad(x, self.size), kernel.reshape(self.size, -1, x.shape[-1])) + bias
 
 
 class DepthwiseConvolution(nn.Module):
