@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import TINY, digit_rows, noise, read_jsonl, write_jsonl
+from tests.helpers import TINY, digit_rows, noise, quick_compiler, read_jsonl, write_jsonl
 from zoo.models.decoding import decode
 from zoo.training.config import read_config
 from zoo.training.setup import Setup
@@ -158,8 +158,8 @@ def two_devices():
     with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, context) as pool:
         patch.setenv("JAX_NUM_CPU_DEVICES", "2")
         patch.setenv("JAX_PLATFORMS", "cpu")
-        if jax.__version_info__ < (0, 11):  # Compiling is most of the time, and this cuts a third.
-            patch.setenv("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+        for name, value in quick_compiler().items():
+            patch.setenv(name, value)
         pool.submit(int).result()
         patch.undo()
         yield pool

@@ -6,7 +6,16 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import TINY, digit_rows, free_port, logged, start_zoo, wait_for, write_jsonl
+from tests.helpers import (
+    TINY,
+    digit_rows,
+    free_port,
+    logged,
+    quick_compiler,
+    start_zoo,
+    wait_for,
+    write_jsonl,
+)
 from tests.training.test_reproducibility import weights
 from zoo.storage.checkpoints import saved_steps
 
@@ -44,6 +53,7 @@ def start(data, tmp_path):
 
     def start_two(*bindings):
         shared = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free_port()}", "JAX_NUM_PROCESSES": "2"}
+        shared |= quick_compiler()
         command = ["train", data / "config.gin", "--data", data, "--workdir", tmp_path]
         command += [f"--set={binding}" for binding in bindings]
         started.extend(start_zoo(*command, devices=2, JAX_PROCESS_ID=n, **shared) for n in "01")

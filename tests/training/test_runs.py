@@ -9,8 +9,10 @@ import zoo
 from tests.helpers import TINY, digit_rows, logged, read_jsonl, write_jsonl
 from zoo import ZooError
 from zoo.audio import LogMel, read_audio
+from zoo.data.sources import DataSource
 from zoo.storage.checkpoints import CheckpointWriter, choose_steps, saved_steps
 from zoo.text import Characters
+from zoo.training.workdir import claim
 
 
 @pytest.fixture
@@ -138,3 +140,18 @@ def test_chinese_pieces_train_a_transformer_scored_by_character(tmp_path, caplog
         zoo.train(TINY, tmp_path / "run", tmp_path, steps=1, bindings=bindings)
     assert "dev CER" in caplog.text and (tmp_path / "run" / "sentencepiece.model").exists()
     assert zoo.load(tmp_path / "run").languages == ("zh",)
+
+
+def test_a_run_recalls_its_init_but_refuses_another_model_in_its_config(
+    tiny_run, few_digits, tmp_path
+):
+    def origin(configured, init=None):
+        recipe = zoo.training.read_config("finetune/full", [f"Pretrained.model = '{configured}'"])
+        with claim(tmp_path, recipe, [DataSource(str(few_digits))], None, init) as run:
+            return run.recipe.model.model
+
+    assert origin("some/model", init="other/model") == "other/model"
+    shutil.copytree(tiny_run / "checkpoints", tmp_path / "checkpoints")
+    assert origin("some/model") == origin("other/model") == "other/model"
+    with pytest.raises(ZooError, match="was 'other/model' and is now 'third/model'"):
+        origin("third/model")

@@ -112,7 +112,8 @@ def describe(utterance: Utterance) -> tuple[Any, ...]:
         log.warning("%s", error)
         seconds = math.nan
     text = utterance.text
-    place = f"{utterance.audio} {utterance.offset:.3f} {seconds:.3f} {utterance.audio_channel}"
+    audio = utterance.tags.get("audio_checksum") or utterance.audio
+    place = f"{audio} {utterance.offset:.3f} {seconds:.3f} {utterance.audio_channel}"
     return (
         seconds,
         -1 if text is None else len(text),
@@ -121,7 +122,7 @@ def describe(utterance: Utterance) -> tuple[Any, ...]:
         _is_in_one_case(text or ""),
         bool(utterance.tags.get("segments")),
         _hash(utterance.id),
-        _hash(str(utterance.tags.get("audio_checksum") or place)),
+        _hash(place),
     )
 
 

@@ -1,6 +1,7 @@
 """The one inference wrapper."""
 
 import dataclasses
+import functools
 import io
 import logging
 import numbers
@@ -57,8 +58,8 @@ class Recognizer:
         self.sample_rate = self.model.front_end.sample_rate
         self._longest = round(bundle.spec.max_seconds * self.sample_rate)
         everywhere = NamedSharding(self._mesh, PartitionSpec())
-        placed = jax.device_put(bundle.variables, everywhere, may_alias=True)
-        self.params = self.model.for_inference(placed)
+        place = functools.partial(jax.device_put, device=everywhere, may_alias=True)
+        self.params = self.model.for_inference(bundle.variables, place)
 
     @property
     def takes_language(self) -> bool:

@@ -157,12 +157,14 @@ class SpeechModel(nn.Module):
         return jnp.dtype(self.dtype)
 
     @nn.nowrap
-    def for_inference(self, variables: Variables) -> Variables:
-        """With the matrices in the precision that they run in."""
+    def for_inference(
+        self, variables: Variables, place: Callable[[Any], Array] = jnp.asarray
+    ) -> Variables:
+        """With the matrices in the precision that they run in. Each is placed, and then cast."""
 
         def cast(path: Any, weight: Array) -> Array:
             is_matrix = path[-1].key in ("kernel", "embedding")
-            return weight.astype(self.compute_dtype) if is_matrix else weight
+            return place(weight).astype(self.compute_dtype) if is_matrix else place(weight)
 
         return jax.tree.map_with_path(cast, variables)
 

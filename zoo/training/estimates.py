@@ -133,7 +133,8 @@ def _compile(recipe: Recipe) -> Estimate:
     model, shape = stand_ins(recipe)
     programs = Programs(recipe, model, layout)
     with traced_with(platform="gpu"):  # bfloat16 and whole convolutions, but no fused attention.
-        compiled = programs.trace(shape).lower().compile()
+        lowered = programs.trace(shape).lower()
+    compiled = lowered.compile({"xla_backend_optimization_level": 0})  # It will never run.
     collectives: dict[str, tuple[int, int]] = {}
     for results, name in _COLLECTIVE.findall(compiled.as_text()):
         arrays = re.findall(r"[a-z]+(\d*)\[([\d,]*)\]", results)

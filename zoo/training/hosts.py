@@ -47,6 +47,8 @@ def join_hosts() -> None:
             )
         elif is_cluster:
             jax.distributed.initialize()
+        elif jax.process_count() > 1:  # A TPU's runtime joins its hosts, but cannot save with them.
+            raise ValueError("set ZOO_DISTRIBUTED=1 on each")
     except (RuntimeError, ValueError) as error:
         raise ZooError(f"Cannot join the other hosts: {str(error).rstrip('.')}.") from None
 

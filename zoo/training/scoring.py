@@ -91,9 +91,9 @@ class DevLoss:
             found = jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), found)
             total = found if total is None else jax.tree.map(np.add, total, found)
         outcome = total._replace(weights=found.weights)
-        if not any(count for _, count in outcome.losses.values()):
-            raise ZooError("No dev clip can be read, or is long enough to be masked.")
         metrics = {f"dev_{name}": float(value) for name, value in summarize(outcome).items()}
+        if not any(count for _, count in outcome.losses.values()):
+            metrics["dev_loss"] = math.nan  # Nothing was read, and that is no perfect score.
         return DevScore(metrics["dev_loss"], metrics, f"dev loss {metrics['dev_loss']:.3f}")
 
     @functools.cached_property
@@ -104,7 +104,8 @@ class DevLoss:
                 longest = max(longest, duration_of(utterance.clip))
             except AudioError:
                 continue
-        samples = round_up(max(math.ceil(longest * setup.rate), 1), GRAIN)
+        if not (samples := round_up(math.ceil(longest * setup.rate), GRAIN)):
+            raise ZooError("No clip of the dev set can be read.")
         samples = min(samples, max(shape.samples for shape in setup.plan.shapes))
         return Shape(
             min(setup.run.recipe.batching.rows(samples / setup.rate), len(setup.dev)), samples, 1

@@ -24,7 +24,7 @@ from zoo.storage.checkpoints import saved_steps
 from zoo.text import find_tokenizer
 from zoo.training.config import write_config
 from zoo.training.lease import lease
-from zoo.training.recipe import Pretrained, Recipe, WarmStart
+from zoo.training.recipe import Pretrained, Recipe
 
 FORMAT_VERSION = 1
 RUN_FILE, CONFIG_FILE, INDEX, MEASURED = "run.json", "resolved.gin", "index", "measured.npz"
@@ -81,17 +81,13 @@ def _record(
         data = data or earlier.data
     if seed is None:
         seed = earlier.recipe.seed if earlier and resuming else recipe.seed
-    if recipe.origin is None and (init or (resuming and earlier and earlier.recipe.warm_start)):
-        recipe = dataclasses.replace(recipe, warm_start=WarmStart())
     configured = recipe.origin.model if recipe.origin else ""
-    if recipe.origin is not None:
-        before = earlier.recipe.origin if earlier else None
-        # --init may have replaced the config's model, and a resumed run need not repeat it.
-        replaced = resuming and header.get("configured_model", configured) == configured
-        own = "" if replaced and before else configured
-        recipe = recipe.starting_from(
-            _origin(recipe, str(init or own or (before.model if before else "")))
-        )
+    recalled = earlier.recipe.origin if earlier else None
+    # --init may have replaced the config's model, and a resumed run need not repeat it.
+    repeats = resuming and recalled and header.get("configured_model", configured) == configured
+    if recipe.origin or init or repeats:
+        name = init or (not repeats and configured) or (recalled and recalled.model) or ""
+        recipe = recipe.starting_from(_origin(recipe, str(name)))
     recipe = from_json(to_json(dataclasses.replace(recipe, seed=seed)))
     run = {
         "format_version": FORMAT_VERSION,
