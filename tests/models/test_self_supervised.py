@@ -15,6 +15,7 @@ HEADS = BestRq(codebooks=2, codes=32), Hubert(clusters=8, width=8), Wav2Vec2(cod
 RAW = nn.WaveformSubsampling((4, 4), (40, 8), (20, 8)), audio.RawWaveform()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "parts"),
     [
