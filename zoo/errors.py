@@ -8,6 +8,10 @@ class ZooError(ValueError):
     """Bad input or a bad option. The message names the file, line or option."""
 
 
+class EncodingError(ZooError):
+    """A file that is not text in the encoding that it was read in."""
+
+
 class AudioError(ZooError):
     """A recording that cannot be read."""
 

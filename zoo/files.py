@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from zoo.errors import ZooError
+from zoo.errors import EncodingError, ZooError
 
 PathLike = str | os.PathLike[str]
 
@@ -41,7 +41,7 @@ def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
             yield io.TextIOWrapper(plain, encoding)
     except UnicodeError:
         name = encoding.upper().removesuffix("-SIG")
-        raise ZooError(f"{path} is not {name} text. Save it as UTF-8.") from None
+        raise EncodingError(f"{path} is not {name} text. Save it as UTF-8.") from None
     except (OSError, EOFError) as error:
         reason = getattr(error, "strerror", None) or error
         raise ZooError(f"Cannot read {path}: {reason}.") from None

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -79,6 +81,11 @@ def test_a_bad_file_is_named_the_rest_are_packed_and_copies_are_known(tmp_path, 
     assert index_of(tmp_path, rows, filters=Filters(duplicates=True)).left_out == {
         "are duplicates": 1
     }
+
+    (tmp_path / "broken.wav").write_bytes(HELLO.read_bytes())
+    Path(err.partition("delete ")[2].partition(".\n")[0]).unlink()
+    assert cli("shard", tmp_path / "all.jsonl", tmp_path / "corpus0")[0] == 0
+    assert len(read_jsonl(tmp_path / "corpus0" / "train.jsonl")) == 3
 
 
 def test_no_manifest_and_no_other_shards_are_replaced(manifest, tmp_path):

@@ -115,11 +115,17 @@ def test_a_given_tokenizer_is_used_and_faulty_clips_are_reported(tmp_path, caplo
     rows = digit_rows("train")[:4]
     rows[0]["audio"], rows[1]["text"], rows[2]["text"] = str(broken), "ñ", "one " * 60
     write_jsonl(tmp_path / "train.jsonl", rows)
-    write_jsonl(tmp_path / "dev.jsonl", digit_rows("dev")[:1])
+    first, second, *_ = digit_rows("dev")
+    write_jsonl(tmp_path / "dev.jsonl", [first, second | {"text": None}])
     Characters().build(["abcdefghijklmnopqrstuvwxyz "]).save(tmp_path / "run")
     zoo.train(TINY, tmp_path / "run", tmp_path, steps=3, bindings=["Batching.buckets = 1"])
     assert zoo.load(tmp_path / "run").tokenizer.size == 27
-    for reported in ("broken.wav", "training text: 'ñ'", "more tokens than frames"):
+    for reported in (
+        "broken.wav",
+        "training text: 'ñ'",
+        "more tokens than frames",
+        "Dev clips not",
+    ):
         assert reported in caplog.text
 
 
@@ -145,12 +151,13 @@ def test_chinese_pieces_train_a_transformer_scored_by_character(tmp_path, caplog
 def test_a_run_recalls_its_init_but_refuses_another_model_in_its_config(
     tiny_run, few_digits, tmp_path
 ):
-    def origin(configured, init=None):
+    def origin(configured, init=None, data=(few_digits,)):
         recipe = zoo.training.read_config("finetune/full", [f"Pretrained.model = '{configured}'"])
-        with claim(tmp_path, recipe, [DataSource(str(few_digits))], None, init) as run:
+        with claim(tmp_path, recipe, [DataSource(str(x)) for x in data], None, init) as run:
             return run.recipe.model.model
 
     assert origin("some/model", init="other/model") == "other/model"
+    assert origin("some/model", data=()) == "other/model"
     shutil.copytree(tiny_run / "checkpoints", tmp_path / "checkpoints")
     assert origin("some/model") == origin("other/model") == "other/model"
     with pytest.raises(ZooError, match="was 'other/model' and is now 'third/model'"):

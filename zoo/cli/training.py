@@ -62,7 +62,11 @@ def train(
     seed: Annotated[int | None, Option(min=0, help="Replaces the config's seed.")] = None,
     bindings: Annotated[
         list[str] | None,
-        Option("--set", help="A gin binding, such as AdamW.learning_rate=3e-4. Repeatable."),
+        Option(
+            "--set",
+            metavar="BINDING",
+            help="A gin binding, such as AdamW.learning_rate=3e-4. Repeatable.",
+        ),
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the data, and try a few dozen examples.")
@@ -81,6 +85,8 @@ def train(
             raise zoo.ZooError(
                 "--devices goes with --dry-run. Training uses every device there is."
             )
+        if data:
+            log.info("--devices reads no data. Leave it out to check the data.")
         print(zoo.training.estimate(config, devices, **shared))
     elif dry_run:
         print(zoo.training.dry_run(config, data or (), workdir=workdir, seed=seed, **shared))

@@ -87,7 +87,10 @@ def build_index(
         if empty := [
             str(x.catalog.manifest) for x, s in zip(samples, seconds, strict=True) if not s
         ]:
-            raise ZooError(f"There is no clip to train on in {some(empty)}.")
+            raise ZooError(
+                f"There is no clip to train on in {some(empty)}. "
+                "Leave it out of --data, or loosen what removed its clips."
+            )
         summary = {"languages": list(languages), "seconds": seconds, "held_out": held}
         lists = {"counts": left_out.counts, "left_out": left_out.names}
         write_json(partial / SUMMARY, {"format_version": FORMAT_VERSION} | summary | lists)

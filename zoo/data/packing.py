@@ -55,7 +55,9 @@ class Packing:
         if self.codec not in CODECS:
             raise unknown("codec", self.codec, CODECS)
         if not (1 <= self.max_seconds <= 86_400 and 1000 <= self.sample_rate <= 192_000):
-            raise ZooError("Clips can be from 1 s to a day long, at 1,000 to 192,000 Hz.")
+            raise ZooError(
+                "--max-seconds is from 1 to 86400, and --sample-rate from 1000 to 192000."
+            )
         if self.codec == "opus" and self.sample_rate not in OPUS_RATES:
             raise ZooError(f"Opus takes the rates {', '.join(map(str, OPUS_RATES))}.")
 
@@ -132,11 +134,14 @@ class Split:
         from array_record.python.array_record_module import ArrayRecordWriter
 
         rows, failures, path = list[dict[str, Any]](), [], self.path(number, SUFFIX)
+        self.manifest.unlink(missing_ok=True)  # It would name this shard's earlier clips.
         with atomically(path) as partial:
             writer = ArrayRecordWriter(str(partial), "group_size:1,uncompressed")
             for records in packed:
                 if isinstance(records, str):
-                    failures.append(records)
+                    failures.append(
+                        f"{records} To try it again, delete {self.path(number, '.json')}."
+                    )
                     continue
                 for row, stored in records:
                     writer.write(stored)

@@ -1,5 +1,6 @@
 """`zoo shard`: packs a manifest's audio into ArrayRecord files, and writes a manifest of those."""
 
+import logging
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,8 +18,9 @@ from zoo.files import (
     as_path,
     checksum,
 )
-from zoo.progress import progress_bar
+from zoo.progress import console, progress_bar
 
+log = logging.getLogger(__name__)
 LEAST_SECONDS = 600
 
 
@@ -63,6 +65,8 @@ def _pack(manifest: Path, split: Split, packing: Packing, part: tuple[int, int])
             if not split.has(number):
                 utterances = catalog.utterances(np.arange(*edges[number : number + 2]))
                 split.write(number, pack_all(packing, ((x, None) for x in utterances)))
+                if not console.is_terminal:
+                    log.info("Packed %s shard %d of %d.", split.name, number + 1, len(edges) - 1)
     return split.finish(len(edges) - 1)
 
 

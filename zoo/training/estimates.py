@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from rich.filesize import decimal
 
 from zoo.data.manifests import Utterance
 from zoo.data.plan import GRAIN, Shape
@@ -62,10 +63,10 @@ class Estimate(NamedTuple):
         axes = ", ".join(f"{name} {size}" for name, size in self.mesh.items())
         devices = math.prod(self.mesh.values())
         state, batch, working, memory = (
-            f"{x / 1e9:.3f} GB" for x in (self.state, self.batch, self.working, self.memory)
+            decimal(x, precision=2) for x in (self.state, self.batch, self.working, self.memory)
         )
         kinds = [
-            f"{count} {name} (up to {size / 1e6:.1f} MB)"
+            f"{count} {name} (up to {decimal(size)})"
             for name, (count, size) in self.collectives.items()
         ]
         return (

@@ -48,8 +48,9 @@ class Mesh:
         shape = self.data or each // self.tensor // max(fsdp, 1), fsdp, self.tensor
         if slices * math.prod(shape) != len(devices):
             raise ZooError(
-                f"Mesh.data ({self.data}), fsdp ({self.fsdp}), tensor ({self.tensor}) and slices "
-                f"({slices}) have to multiply to the number of devices, {len(devices)}."
+                f"Mesh.data ({self.data or 'the rest'}), fsdp ({self.fsdp}), "
+                f"tensor ({self.tensor}) and slices ({slices}) have to multiply to the number of "
+                f"devices, {len(devices)}."
             )
         if not is_tpu:  # Neighbours in this order share a machine.
             ordered = sorted(devices, key=lambda device: (device.process_index, device.id))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from pathlib import Path
 
 import jax
 
@@ -55,7 +56,7 @@ def train(
     if steps is not None and steps < 1:
         raise ZooError(f"The number of steps must be at least 1, not {steps}.")
     join_hosts()
-    recipe, folder, given = recipe_of(config, bindings), as_path(workdir), Variables()
+    recipe, folder = recipe_of(config, bindings), as_path(workdir)
     if on_cpu() and not (allow_cpu or recipe.mesh.allow_cpu):
         raise ZooError(
             "This config is meant for accelerators, and JAX finds only a CPU. Install the cuda or "
@@ -63,41 +64,41 @@ def train(
         )
     layout = Layout(recipe.mesh.build(jax.devices()), recipe.mesh.accumulation)
     keep_compilations()
-    device, axes = jax.devices()[0], layout.mesh.shape.items()
-    hardware = device.platform, device.device_kind, jax.process_count(), jax.device_count()
-    mesh = ", ".join(f"{name} {size}" for name, size in axes)
-    log.info("Platform %s (%s), hosts: %d, devices: %d. Mesh: %s.", *hardware, mesh)
-
     with ExitStack() as held:
 
-        def prepare() -> tuple[int, int]:
+        def claim_workdir() -> tuple[int, int]:
             run = held.enter_context(claim(folder, recipe, sources_of(data), seed, init))
-            first, last = max(saved_steps(folder), default=0), steps or run.recipe.steps
-            if first < last:
-                given.update(run_stages(run, resuming=first > 0))
-            return first, last
+            return max(saved_steps(folder), default=0), steps or run.recipe.steps
 
-        first, last = on_first_host(prepare)
+        first, last = on_first_host(claim_workdir)
+        device, axes = jax.devices()[0], layout.mesh.shape.items()
+        hardware = device.platform, device.device_kind, jax.process_count(), jax.device_count()
+        mesh = ", ".join(f"{name} {size}" for name, size in axes)
+        log.info("Platform %s (%s), hosts: %d, devices: %d. Mesh: %s.", *hardware, mesh)
         if first >= last:
             log.info("%s is already at step %d. Raise --steps to go on.", folder, first)
             return
         if first:
             log.info("Resuming from step %d.", first)
-        trainers: list[Trainer] = []
+        trainer, given = _open(folder, layout, resuming=first > 0)
+        trainer.run(first, last, given)
 
-        def open_run() -> None:
-            if not (folder / RUN_FILE).exists():
-                raise ZooError(f"{folder} has to be on storage that all the hosts share.")
-            setup = Setup.read(Run.read(folder))
-            setup.describe()
-            if not first:
-                given.update(
-                    with_measured(folder, given if is_first_host() else given_weights(setup))
-                )
-            trainers.append(Trainer(setup, layout))
 
-        on_every_host(open_run)
-        trainers[0].run(first, last, given)
+def _open(workdir: Path, layout: Layout, resuming: bool) -> tuple[Trainer, Variables]:
+    """Runs the stages on the first host. Returns this host's trainer, and the weights it takes."""
+    given, trainers = Variables(), list[Trainer]()
+
+    def set_up() -> None:
+        if not (workdir / RUN_FILE).exists():
+            raise ZooError(f"{workdir} has to be on storage that all the hosts share.")
+        (setup := Setup.read(Run.read(workdir))).describe()
+        if not resuming:
+            given.update(with_measured(workdir, given if is_first_host() else given_weights(setup)))
+        trainers.append(Trainer(setup, layout))
+
+    on_first_host(lambda: given.update(run_stages(Run.read(workdir), resuming)))
+    on_every_host(set_up)
+    return trainers[0], given
 
 
 def recipe_of(config: PathLike | Recipe, bindings: Sequence[str]) -> Recipe:

@@ -16,7 +16,6 @@ from zoo.data.manifests import Utterance, read_manifest
 from zoo.data.pipeline import Pipeline
 from zoo.data.plan import Mixture, Plan
 from zoo.errors import ZooError, some
-from zoo.evaluation.runs import read_labelled
 from zoo.files import is_remote, read_json
 from zoo.storage.bundle import SPEC_FILE, ModelSpec, read_spec
 from zoo.text import Tokenizer
@@ -84,9 +83,12 @@ class Setup:
     @functools.cached_property
     def dev(self) -> list[Utterance]:
         recipe, paths = self.run.recipe, [x for x in self.run.manifests("dev") if x.exists()]
-        read = read_labelled if recipe.objective.needs_text else read_manifest
-        if not (dev := [x for path in paths for x in read(path)] or self.index.held_out):
-            raise ZooError("There is no dev set. Give the data a dev.jsonl that is not empty.")
+        dev = [x for path in paths for x in read_manifest(path)] or self.index.held_out
+        if recipe.objective.needs_text and (bare := [x.id for x in dev if x.text is None]):
+            log.warning("Dev clips not scored: %d, which have no text: %s.", len(bare), some(bare))
+            dev = [x for x in dev if x.text is not None]
+        if not dev:
+            raise ZooError("There is no dev clip to score. Give the data a dev.jsonl with some.")
         dev = dev[:: -(-len(dev) // recipe.monitoring.dev_clips)]
         if missing := [str(x.audio) for x in dev if not (is_remote(x.audio) or exists(x.audio))]:
             raise ZooError(f"The dev set names audio files that do not exist: {some(missing, 3)}.")
@@ -98,9 +100,10 @@ class Setup:
         return Pipeline(self.index, self.plan, self.rate, workers, share, join, recipe.noise)
 
     def describe(self) -> None:
+        tokens = f" Kinds of token: {self.tokenizer.size}." * self.run.recipe.objective.needs_text
         log.info(
-            "Clips: %d, of %.1f min. Kinds of token: %d. Steps an epoch: %d, with %.0f%% padding.",
-            *(len(self.index), sum(self.index.seconds) / 60, self.tokenizer.size),
+            "Clips: %d, of %.1f min.%s Steps an epoch: %d, with %.0f%% padding.",
+            *(len(self.index), sum(self.index.seconds) / 60, tokens),
             *(self.plan.steps_per_epoch, 100 * self.plan.padding),
         )
         mixed = zip(self.run.data, self.index.seconds, self.shares, strict=True)

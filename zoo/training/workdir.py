@@ -76,15 +76,16 @@ def _record(
 ) -> None:
     header: dict[str, Any] = {}
     earlier, resuming = None, bool(saved_steps(workdir))
+    recalls = resuming or not data  # Before its first checkpoint, a run may be started otherwise.
     if resuming or (workdir / RUN_FILE).exists():
         header, earlier = read_versioned(workdir / RUN_FILE, FORMAT_VERSION), Run.read(workdir)
         data = data or earlier.data
     if seed is None:
-        seed = earlier.recipe.seed if earlier and resuming else recipe.seed
+        seed = earlier.recipe.seed if earlier and recalls else recipe.seed
     configured = recipe.origin.model if recipe.origin else ""
     recalled = earlier.recipe.origin if earlier else None
     # --init may have replaced the config's model, and a resumed run need not repeat it.
-    repeats = resuming and recalled and header.get("configured_model", configured) == configured
+    repeats = recalls and recalled and header.get("configured_model", configured) == configured
     if recipe.origin or init or repeats:
         name = init or (not repeats and configured) or (recalled and recalled.model) or ""
         recipe = recipe.starting_from(_origin(recipe, str(name)))
@@ -130,7 +131,8 @@ def _refuse_changes(earlier: Run, recipe: Recipe, is_same_data: bool) -> None:
     if not is_same_data:
         raise ZooError(
             f"{workdir} holds a run on other data: {some(list(map(str, earlier.data)))}, as they "
-            "were then. Resume it with those manifests, weights and noise, or use a new workdir."
+            "were then. Its manifests, their order and weights, and its noise have to stay the "
+            "same. Leave out --data to resume it, or use a new workdir."
         )
 
 

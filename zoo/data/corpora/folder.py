@@ -32,7 +32,7 @@ def _utterances(files: list[Path], source: Source) -> Iterator[Utterance]:
     for audio in files:
         name = "-".join(audio.relative_to(source.path).parts)
         if (text := _text(audio, source.encoding)) is None:
-            unlabelled.append(audio.name)
+            unlabelled.append(str(audio.relative_to(source.path)))
         yield Utterance(default_id(Path(name), 0), audio, text, language=source.language)
     if unlabelled:
         log.info("These have no .txt beside them, and are unlabelled: %s.", some(unlabelled))

@@ -43,13 +43,11 @@ def measured(utterances: Iterable[Utterance], failures: Counter[str]) -> Iterato
                     continue
                 if utterance.duration is None:
                     utterance = replace(utterance, duration=left)
-                elif not overlong and left is not None and utterance.duration > left + OVERSHOOT:
-                    overlong = True
-                    log.warning(
-                        "%s runs past the end of %s, and others may too. Times are in seconds.",
-                        utterance.id,
-                        utterance.audio,
-                    )
+                elif left is not None and utterance.duration > left + OVERSHOOT:
+                    if not overlong:
+                        message = "%s runs past the end of %s. Any such clip is cut to fit."
+                        log.warning(message, utterance.id, utterance.audio)
+                    utterance, overlong = replace(utterance, duration=left), True
                 yield utterance
 
 

@@ -29,7 +29,7 @@ from zoo.data.corpora.measuring import measured
 from zoo.data.corpora.source import Part, Source, chosen, kind_of
 from zoo.data.corpora.splitting import Write, held_out, joined
 from zoo.data.manifests import parse_row, row_of
-from zoo.errors import AudioError, ZooError, unknown
+from zoo.errors import AudioError, EncodingError, ZooError, unknown
 from zoo.files import PathLike, as_path, atomically, copy, is_remote, read_lines
 from zoo.progress import progress_bar
 
@@ -102,7 +102,11 @@ def prepare(
     if name not in FROM_FILES and not request.path.is_dir():
         advice = ", or add --download" if name in downloads.PLACES else ""
         raise ZooError(f"{source} is not a folder. Unpack the corpus, and name its folder{advice}.")
-    return _write(CORPORA[name](request), request, as_path(out))
+    try:
+        return _write(CORPORA[name](request), request, as_path(out))
+    except EncodingError as error:
+        advice = " Or name its --encoding, such as cp1252 or utf-16." * (name in OPTIONS["--encoding"])
+        raise ZooError(f"{error}{advice}") from None
 
 
 def _checked_encoding(encoding: str) -> str:
