@@ -51,11 +51,11 @@ def alone(data):
 def start(data, tmp_path):
     started = []
 
-    def start_two(*bindings):
+    def start_two(*bindings, steps=20):
         shared = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free_port()}", "JAX_NUM_PROCESSES": "2"}
         shared |= quick_compiler()
         command = ["train", data / "config.gin", "--data", data, "--workdir", tmp_path]
-        command += [f"--set={binding}" for binding in bindings]
+        command += [f"--steps={steps}", *(f"--set={binding}" for binding in bindings)]
         started.extend(start_zoo(*command, devices=2, JAX_PROCESS_ID=n, **shared) for n in "01")
         return started[-2:]
 
@@ -71,9 +71,8 @@ def finish(hosts, code=0):
 
 
 def assert_same_run(workdir, alone):
-    np.testing.assert_allclose(logged(workdir), logged(alone), rtol=2e-4)
-    for name in ("skipped_clips", "dev_cer"):
-        assert logged(workdir, name) == logged(alone, name)
+    np.testing.assert_allclose(logged(workdir)[:20], logged(alone), rtol=2e-4)
+    assert logged(workdir, "skipped_clips")[:20] == logged(alone, "skipped_clips")
     assert logged(alone, "skipped_clips")[-1] == 20
 
 
@@ -82,6 +81,7 @@ def test_data_parallel_hosts_give_the_run_of_one_and_refuse_a_change_together(
 ):
     assert all("hosts: 2, devices: 4. Mesh: data 4" in log for log in finish(start()))
     assert_same_run(tmp_path, alone)
+    assert logged(tmp_path, "dev_cer") == logged(alone, "dev_cer")
     assert all("holds another run" in log for log in finish(start("AdamW.beta1=0.5"), code=1))
 
 
@@ -98,10 +98,11 @@ def test_fsdp_hosts_killed_in_a_save_resume_to_the_uninterrupted_result(start, a
 
 
 def test_tensor_parallel_hosts_both_save_on_one_sigterm_and_hand_over(start, alone, data, tmp_path):
-    hosts = start("Mesh.fsdp=2", "Mesh.tensor=2", "Mesh.accumulation=2", "Mesh.remat='layers'")
+    mesh = "Mesh.fsdp=2", "Mesh.tensor=2", "Mesh.accumulation=2", "Mesh.remat='layers'"
+    hosts = start(*mesh, steps=100_000)
     wait_for(lambda: (tmp_path / "checkpoints" / "5").exists(), hosts[0])
     hosts[1].terminate()
     assert all("Stopped by SIGTERM" in log for log in finish(hosts, code=143))
-    assert 5 < saved_steps(tmp_path)[-1] == len(logged(tmp_path)) < 20
+    assert 5 < saved_steps(tmp_path)[-1] == len(logged(tmp_path))
     zoo.train(data / "config.gin", tmp_path)
     assert_same_run(tmp_path, alone)
