@@ -105,8 +105,9 @@ def prepare(
     try:
         return _write(CORPORA[name](request), request, as_path(out))
     except EncodingError as error:
-        advice = " Or name its --encoding, such as cp1252 or utf-16." * (name in OPTIONS["--encoding"])
-        raise ZooError(f"{error}{advice}") from None
+        if name not in OPTIONS["--encoding"]:
+            raise
+        raise ZooError(f"{error} Or name its --encoding, such as cp1252 or utf-16.") from None
 
 
 def _checked_encoding(encoding: str) -> str:
