@@ -94,6 +94,7 @@ def test_scoring_does_not_import_jax():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_model_with_an_outside_encoder_and_head_needs_its_module_named(
     few_digits, tmp_path, monkeypatch
 ):

@@ -16,6 +16,7 @@ RAW = nn.WaveformSubsampling((4, 4), (40, 8), (20, 8)), audio.RawWaveform()
 
 
 @pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("head", "parts"),
     [

@@ -113,6 +113,7 @@ def test_flops_are_those_of_the_closed_form():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_dry_run_reports_and_writes_nothing(tmp_path):
     rows = digit_rows("train")[:13]
     write_jsonl(tmp_path / "train.jsonl", [*rows, rows[0] | {"id": "lost", "audio": "lost.wav"}])
