@@ -3,7 +3,8 @@
 import dataclasses
 import hashlib
 import io
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -25,7 +26,9 @@ from zoo.files import (
     write_json,
     write_json_lines,
 )
+from zoo.progress import console, progress_bar
 
+log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 CODECS = {"flac": ("FLAC", "PCM_16"), "opus": ("OGG", "OPUS")}
 OPUS_RATES = (8000, 12_000, 16_000, 24_000, 48_000)
@@ -153,6 +156,22 @@ class Split:
             self.path(number, ".json"),
             {"clips": len(rows), "seconds": seconds, "failures": failures},
         )
+
+    def fill(
+        self,
+        shards: int,
+        part: tuple[int, int],
+        packed: Callable[[int], Iterable[list[Record] | str]],
+    ) -> Sharded:
+        """Writes those of this part's shards that are missing, each from `packed(number)`."""
+        own = range(part[0] % part[1], shards, part[1])
+        with progress_bar() as bar:
+            for number in bar.track(own, description=f"Packing {self.name}"):
+                if not self.has(number):
+                    self.write(number, packed(number))
+                    if not console.is_terminal:
+                        log.info("Packed %s shard %d of %d.", self.name, number + 1, shards)
+        return self.finish(shards)
 
     def finish(self, shards: int) -> Sharded:
         """Writes the manifest, if every shard is there."""

@@ -1,8 +1,7 @@
 """`zoo shard`: packs a manifest's audio into ArrayRecord files, and writes a manifest of those."""
 
-import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from zoo.data.catalog import Catalog
 from zoo.data.columns import chunks
-from zoo.data.packing import MOST_SHARDS, Packing, Sharded, Split, pack_all
+from zoo.data.packing import MOST_SHARDS, Packing, Record, Sharded, Split, pack_all
 from zoo.data.tfds import PREFIX, pack_tfds
 from zoo.errors import ZooError
 from zoo.files import (
@@ -18,9 +17,7 @@ from zoo.files import (
     as_path,
     checksum,
 )
-from zoo.progress import console, progress_bar
 
-log = logging.getLogger(__name__)
 LEAST_SECONDS = 600
 
 
@@ -59,15 +56,12 @@ def _pack(manifest: Path, split: Split, packing: Packing, part: tuple[int, int])
             raise ZooError(f"{manifest} is empty.")
     split.claim(checksum(manifest), packing)
     edges = _edges(catalog)
-    own = range(part[0] % part[1], len(edges) - 1, part[1])
-    with progress_bar() as bar:
-        for number in bar.track(own, description=f"Packing {split.name}"):
-            if not split.has(number):
-                utterances = catalog.utterances(np.arange(*edges[number : number + 2]))
-                split.write(number, pack_all(packing, ((x, None) for x in utterances)))
-                if not console.is_terminal:
-                    log.info("Packed %s shard %d of %d.", split.name, number + 1, len(edges) - 1)
-    return split.finish(len(edges) - 1)
+
+    def packed(number: int) -> Iterator[list[Record] | str]:
+        utterances = catalog.utterances(np.arange(*edges[number : number + 2]))
+        return pack_all(packing, ((x, None) for x in utterances))
+
+    return split.fill(len(edges) - 1, part, packed)
 
 
 def _edges(catalog: Catalog) -> Sequence[int]:

@@ -1,5 +1,6 @@
 """Packs a TensorFlow Datasets corpus into shards, since its own files allow no planned batches."""
 
+import functools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,8 @@ import numpy as np
 
 from zoo.audio.reading import Samples
 from zoo.data.manifests import Utterance
-from zoo.data.packing import MOST_SHARDS, Packing, Sharded, Split, pack_all
+from zoo.data.packing import MOST_SHARDS, Packing, Record, Sharded, Split, pack_all
 from zoo.errors import ZooError
-from zoo.progress import progress_bar
 
 log = logging.getLogger(__name__)
 PREFIX = "tfds:"
@@ -37,13 +37,15 @@ def pack_tfds(
         ]
         split = Split(out, kind)
         split.claim(f"{PREFIX}{builder.info.full_name}", packing)
-        with progress_bar() as bar:
-            own = range(part[0] % part[1], len(spans), part[1])
-            for number in bar.track(own, description=f"Packing {kind}"):
-                if not split.has(number):
-                    split.write(number, pack_all(packing, _examples(builder, *spans[number])))
-        results.append(split.finish(len(spans)))
+        packed = functools.partial(_packed, builder, packing, spans)
+        results.append(split.fill(len(spans), part, packed))
     return results
+
+
+def _packed(
+    builder: Any, packing: Packing, spans: list[tuple[str, int, int]], number: int
+) -> Iterator[list[Record] | str]:
+    return pack_all(packing, _examples(builder, *spans[number]))
 
 
 def _builder(name: str) -> Any:

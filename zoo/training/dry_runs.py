@@ -11,15 +11,13 @@ import jax
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.evaluation.runs import transcribe_rows
 from zoo.files import PathLike, as_path, read_json
-from zoo.inference import Recognizer
 from zoo.models.lora import merge_updates
 from zoo.runtime import keep_compilations
-from zoo.storage.bundle import Bundle
 from zoo.text import find_tokenizer
 from zoo.training.recipe import Recipe
 from zoo.training.run import Data, recipe_of, sources_of
+from zoo.training.scoring import own_text
 from zoo.training.setup import Setup
 from zoo.training.stages import run_stages, with_measured
 from zoo.training.step import initial_state, mean_loss
@@ -106,11 +104,8 @@ def _try(setup: Setup, given: dict) -> DryRun:
         raise ZooError(f"The loss is not finite, or no clip was read. {' '.join(unreadable[:3])}")
     if unaligned:
         log.warning("%d of %d examples have more tokens than frames.", unaligned, examples)
-    rows, dev = [], setup.dev[:: -(-len(setup.dev) // EXAMPLES)]
-    if model.heads:
-        recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, merge_updates(variables)))
-        recognizer.warns_of_loops = False
-        rows = transcribe_rows(recognizer, dev, speech_detection=False, fallback=False)
+    dev = setup.dev[:: -(-len(setup.dev) // EXAMPLES)]
+    rows = own_text(setup, merge_updates(variables), dev) if model.heads else []
     return DryRun(
         sum(x.size for x in jax.tree.leaves(variables["params"])),
         len(setup.index),

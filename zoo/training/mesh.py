@@ -1,5 +1,6 @@
 """How a run is laid over its devices, and the rules that shard its state."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -83,7 +84,7 @@ class Layout:
     def shards(self) -> int:
         return self.mesh.size // self.mesh.shape["tensor"]
 
-    @property
+    @functools.cached_property
     def share(self) -> Share:
         places = self.rows.addressable_devices_indices_map((1, self.shards)).values()
         own = {place[1].start or 0 for place in places if place}

@@ -12,6 +12,7 @@ import numpy as np
 
 from zoo.audio.reading import Waveform, duration_of, read_audio
 from zoo.data.batch import Batch
+from zoo.data.manifests import Utterance
 from zoo.data.plan import GRAIN, Shape
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.runs import scorable, score_rows, transcribe_rows
@@ -35,10 +36,15 @@ class DevScore(NamedTuple):
     description: str
 
 
+def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list[dict[str, Any]]:
+    """An evaluation's rows, of the model's greedy text with nothing to cover for it."""
+    recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables))
+    recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
+    return transcribe_rows(recognizer, clips, speech_detection=False, fallback=False)
+
+
 @dataclass(frozen=True)
 class ErrorRate:
-    """That of the model's own greedy text, with nothing to cover for it."""
-
     setup: Setup
     layout: Layout
 
@@ -49,20 +55,15 @@ class ErrorRate:
         setup, own = self.setup, self._dev[jax.process_index() :: jax.process_count()]
         local = jax.tree.map(lambda x: x.addressable_data(0), self._gather(variables))
         normalizer = setup.run.recipe.monitoring.normalizer
-
-        def transcribe() -> list[dict[str, Any]]:
-            recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, local))
-            recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
-            return transcribe_rows(recognizer, own, speech_detection=False, fallback=False)
-
-        rows = [row for share in on_every_host(transcribe) for row in share]
+        shares = on_every_host(lambda: own_text(setup, local, own))
+        rows = [row for share in shares for row in share]
         score = score_rows(rows, setup.tokenizer, normalizer)
         rates = {"dev_wer": score.wer, "dev_cer": score.cer}
         metrics = {"dev_per": score.wer} if score.metric == "per" else rates
         return DevScore(score.error, metrics, f"dev {score.metric.upper()} {score.error:.1f}%")
 
     @functools.cached_property
-    def _dev(self) -> list[Any]:
+    def _dev(self) -> list[Utterance]:
         return scorable(self.setup.dev, self.setup.tokenizer)
 
     @functools.cached_property

@@ -79,7 +79,7 @@ def given_weights(setup: Setup) -> Variables:
     recipe = setup.run.recipe
     if isinstance(recipe.model, Pretrained):
         return read_base(recipe.model).variables
-    return _own_weights(recipe, recipe.model, setup.spec.model, setup.tokenizer)
+    return _own_weights(recipe, with_teacher(recipe.model)[1], setup.spec.model, setup.tokenizer)
 
 
 def with_measured(workdir: Path, given: Variables) -> Variables:
@@ -110,7 +110,8 @@ def _start(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
         if base.source is not None:
             copy_settings(base.source, workdir / SOURCE)
     else:
-        spec = ModelSpec(with_teacher(recipe.model)[0], LabelTransform(), 0)
+        model, given = with_teacher(recipe.model)
+        spec = ModelSpec(model, LabelTransform(), 0)
     spec = dataclasses.replace(spec, labels=recipe.labels or fit_labels(spec.labels, lines))
     tokenizer = find_tokenizer(workdir)
 
@@ -131,17 +132,16 @@ def _start(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
         tokenizer.save(workdir)
     spec = sized(recipe, spec, tokenizer.size, lines)
     if isinstance(recipe.model, SpeechModel):
-        given = _own_weights(recipe, recipe.model, spec.model, tokenizer)
+        given = _own_weights(recipe, given, spec.model, tokenizer)
     language = recipe.multitask.language if recipe.multitask else None
     return Setup(run, spec, tokenizer, language_code(language) if language else None), given
 
 
 def _own_weights(
-    recipe: Recipe, configured: SpeechModel, model: SpeechModel, tokenizer: Tokenizer
+    recipe: Recipe, teacher: Variables, model: SpeechModel, tokenizer: Tokenizer
 ) -> Variables:
     """Those that a config with its own architecture takes over: an encoder, and a teacher."""
     warm = warm_weights(recipe.warm_start, model, tokenizer) if recipe.warm_start else {}
-    teacher = with_teacher(configured)[1]
     return {kind: warm.get(kind, {}) | teacher.get(kind, {}) for kind in {*warm, *teacher}}
 
 
