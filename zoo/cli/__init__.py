@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import corpora, evaluation, inference, training
+from zoo.cli import alignment, corpora, evaluation, inference, training
 from zoo.components import import_components
 from zoo.errors import ZooError
 from zoo.progress import console
@@ -37,6 +37,7 @@ def _import_components(
 for command in (
     inference.models,
     inference.transcribe,
+    alignment.align,
     corpora.prepare,
     training.shard,
     training.train,

@@ -11,11 +11,12 @@ from typing import Any, Literal, get_args
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.files import json_line
 from zoo.inference.subtitles import Cue, cues_of
+from zoo.inference.textgrid import textgrid
 from zoo.inference.transcript import Transcript
 
-Format = Literal["txt", "jsonl", "srt", "vtt", "ctm"]
+Format = Literal["txt", "jsonl", "srt", "vtt", "ctm", "textgrid"]
 SUBTITLES = ("srt", "vtt")
-FROM_WORDS = (*SUBTITLES, "ctm")
+FROM_WORDS = (*SUBTITLES, "ctm", "textgrid")
 
 
 def render(
@@ -43,6 +44,8 @@ def render(
             )
         case "vtt":
             return "WEBVTT\n\n" + "".join(_cue(cue, ".", _escaped) for cue in cues_of(result))
+        case "textgrid":
+            return textgrid(result)
         case "ctm":
             name = "_".join(audio.split())
             return "".join(

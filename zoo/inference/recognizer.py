@@ -22,6 +22,7 @@ from zoo.errors import AudioError, ZooError, unknown
 from zoo.inference.alignment import Alignment, alignment_of
 from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
 from zoo.inference.engines import Engine, compiled, encode
+from zoo.inference.forced_alignment import align
 from zoo.inference.head_engine import HeadEngine
 from zoo.inference.options import Options, takes_language
 from zoo.inference.transcript import Passage, Transcript
@@ -146,6 +147,19 @@ class Recognizer:
         (result,) = self._engine.recognize(self.params, *batch, [options])
         bundle = Bundle(self._spec, self.tokenizer, self.params)
         return alignment_of(bundle, self._mesh, *batch, result)
+
+    def align(
+        self,
+        audio: Audio,
+        text: str,
+        sample_rate: int | None = None,
+        *,
+        on_progress: Callable[[float], object] = lambda seconds: None,
+    ) -> Transcript:
+        """The times and confidence of each word of a known text, in a recording of any length."""
+        source = _source(audio, sample_rate)
+        bundle = Bundle(self._spec, self.tokenizer, self.params)
+        return align(bundle, self._engine, self._mesh, source, text, on_progress)
 
     def knows(self, language: str) -> bool:
         return language_code(language) in self.languages

@@ -1,12 +1,15 @@
 """From a piece's timed tokens to its text, words and segments."""
 
+import dataclasses
 import itertools
-import math
+from collections.abc import Sequence
 
 import numpy as np
 import regex
+from jaxtyping import Float, Int
 
 from zoo.audio.boundaries import fit_to_sound
+from zoo.audio.reading import Waveform
 from zoo.inference.batching import Piece
 from zoo.inference.engines import Recognized
 from zoo.inference.transcript import Passage, Segment, Word
@@ -21,42 +24,82 @@ _SENTENCE_END = regex.compile(r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St))\p{Sentence_Ter
 
 
 def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tokenizer) -> Passage:
-    options, rate = piece.options, spec.model.front_end.sample_rate
-    bits = list(tokenizer.spell(result.tokens))
-    text = "".join(bit for bit, _ in bits)
+    options = piece.options
+    text, writers = written(result.tokens, tokenizer)
     if result.language in CHINESE and options.task == "transcribe":
         text = in_script(text, options.script or "keep")  # It maps characters one to one.
-    writers = [tokens for bit, tokens in bits for _ in bit]
     found = find_words(text)
-    spans = [
-        (writers[min(first, len(writers) - 1)].start, writers[min(end, len(writers)) - 1].stop)
-        for first, end in (word.span("spoken") for word in found)
-    ]
-    frames = np.reshape([(result.frames[a, 0], result.frames[b - 1, 1]) for a, b in spans], (-1, 2))
-    times = fit_to_sound(frames * spec.model.frame_samples / rate - spec.lag, piece.samples, rate)
-    times = np.floor(times * 1000 + piece.start * 1000 / rate + 1e-6) / 1000
-    scores = result.scores.tolist()
-    words = [
-        Word(word[0], start, end, round(math.exp(sum(scores[a:b]) / (b - a)), 3))
-        for word, (start, end), (a, b) in zip(found, times.tolist(), spans, strict=True)
-    ]
+    spans = [word.span("spoken") for word in found]
+    frames, confidences = measure(spans, writers, result.frames, result.scores)
+    times = times_of(frames, piece.samples, piece.start, spec)
+    segments = segments_of(text, found, times, confidences, result.language)
+    if not options.word_timestamps:
+        segments = [dataclasses.replace(segment, words=()) for segment in segments]
+    text = " ".join(text.split()) if found else ""
+    return Passage(
+        text, segments, result.language, result.language_probabilities, result.no_speech_probability
+    )
 
+
+def written(tokens: Sequence[int], tokenizer: Tokenizer) -> tuple[str, list[range]]:
+    """The text, and the places of the tokens that wrote each of its characters."""
+    bits = list(tokenizer.spell(tokens))
+    return "".join(bit for bit, _ in bits), [places for bit, places in bits for _ in bit]
+
+
+def measure(
+    spans: Sequence[tuple[int, int]],
+    writers: Sequence[range],
+    frames: Int[np.ndarray, "U 2"],
+    scores: Float[np.ndarray, " U"],
+) -> tuple[Int[np.ndarray, "W 2"], Float[np.ndarray, " W"]]:
+    """The frames and the confidence of each span of characters, from those of the tokens."""
+    last, logs = len(writers) - 1, scores.tolist()
+    places = [(writers[min(a, last)].start, writers[min(b - 1, last)].stop) for a, b in spans]
+    edges = np.array([(frames[a, 0], frames[b - 1, 1]) for a, b in places], int).reshape(-1, 2)
+    return edges, np.exp([sum(logs[a:b]) / (b - a) for a, b in places])
+
+
+def times_of(
+    frames: Int[np.ndarray, "W 2"], samples: Waveform, start: int, spec: ModelSpec
+) -> Float[np.ndarray, "W 2"]:
+    """Seconds into the recording, for words of the piece that begins at sample `start`."""
+    rate = spec.model.front_end.sample_rate
+    times = fit_to_sound(frames * spec.model.frame_samples / rate - spec.lag, samples, rate)
+    return to_milliseconds(times + start / rate)
+
+
+def to_milliseconds(seconds: Float[np.ndarray, "*W"]) -> Float[np.ndarray, "*W"]:
+    """Rounds down, so that no time passes the end of its recording."""
+    return np.floor(seconds * 1000 + 1e-6) / 1000
+
+
+def segments_of(
+    text: str,
+    found: Sequence[regex.Match[str]],
+    times: Float[np.ndarray, "W 2"],
+    confidences: Float[np.ndarray, " W"],
+    language: str | None,
+) -> list[Segment]:
+    """Groups the words that `find_words` found in the text, at sentence ends and pauses."""
+    words = [
+        Word(word[0], start, end, round(confidence, 3))
+        for word, (start, end), confidence in zip(
+            found, times.tolist(), confidences.tolist(), strict=True
+        )
+    ]
     firsts = [n for n in range(len(words)) if n == 0 or _is_break(words[n - 1], words[n])]
     places = [0, *(word.start() for word in found[1:]), len(text)]
-    segments = [
+    return [
         Segment(
             words[first].start,
             words[end - 1].end,
             " ".join(text[places[first] : places[end]].split()),
-            result.language,
-            tuple(words[first:end] if options.word_timestamps else ()),
+            language,
+            tuple(words[first:end]),
         )
         for first, end in itertools.pairwise([*firsts, len(words)])
     ]
-    text = " ".join(text.split()) if words else ""
-    return Passage(
-        text, segments, result.language, result.language_probabilities, result.no_speech_probability
-    )
 
 
 def _is_break(before: Word, after: Word) -> bool:

@@ -32,9 +32,17 @@ def ctc_best_path(
     labels: Int[Array, "B U"],
     label_lengths: Int[Array, " B"],
     blank: int = -1,
+    *,
+    blank_floors: Float[Array, "B U+1"] | None = None,
 ) -> Int[Array, "B U 2"]:
-    """Each label's first frame and the frame after its last, in the most probable alignment."""
+    """Each label's first frame and the frame after its last, in the most probable alignment.
+
+    `blank_floors` is the least log probability of a blank after each prefix of the labels. Where
+    it is high, the path can wait through speech that the labels lack.
+    """
     scores, lattice = _describe(logits, labels, label_lengths, blank)
+    if blank_floors is not None:
+        scores = scores.at[..., ::2].max(blank_floors)
     path = best_path(scores, lengths, lattice)
     edges = first_frames(path, jnp.arange(1, scores.shape[-1]))
     return jnp.minimum(edges, lengths[:, None]).reshape(*labels.shape, 2)

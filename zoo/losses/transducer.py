@@ -80,9 +80,15 @@ def transducer_best_path(
     blank: int = -1,
     *,
     topology: Topology = Topology(),  # noqa: B008
+    blank_floors: Float[Array, "B U+1"] | None = None,
 ) -> Int[Array, "B U"]:
-    """The frame at which the most probable alignment writes each label."""
+    """The frame at which the most probable alignment writes each label.
+
+    `blank_floors` is as in `ctc_best_path`.
+    """
     scores = node_scores(logits, lengths, labels, label_lengths, blank, len(topology.durations))
+    if blank_floors is not None:
+        scores = scores.at[..., 0].max(blank_floors[:, None])
     zeros, steps, lattice = _describe(scores, lengths, label_lengths, topology)
     path, places = trace_best(zeros, steps, lattice), jnp.arange(labels.shape[1])
     arrivals = jnp.minimum(first_frames(path.states, places + 1), len(zeros) - 1)
