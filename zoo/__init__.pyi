@@ -2,6 +2,7 @@ from . import audio as audio
 from . import data as data
 from . import evaluation as evaluation
 from . import inference as inference
+from . import lm as lm
 from . import losses as losses
 from . import models as models
 from . import nn as nn

@@ -57,6 +57,14 @@ def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, s
                 yield number, line.rstrip().lstrip(" \ufeff")
 
 
+def read_json_lines(path: Path) -> Iterator[dict[str, Any]]:
+    for number, line in read_lines(path):
+        try:
+            yield dict(json.loads(line))
+        except (ValueError, TypeError, RecursionError):
+            raise ZooError(f"{path}, line {number}: it is not a JSON object.") from None
+
+
 def read_range(path: Path, start: int, end: int) -> bytes:
     if is_remote(path):
         return cast(Any, path).fs.cat_file(str(path), start, end)

@@ -1,32 +1,154 @@
-"""Search that moves every hypothesis on by one frame at each step."""
+"""CTC's searches, which move every hypothesis on by one frame at each step."""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int, UInt32
 
-from zoo.padding import valid_frames
+from zoo.padding import each_row, valid_frames, where_rows
+from zoo.search import beams
+from zoo.search.beams import MERGES, Beam, Marks, pick
+from zoo.search.guides import VARIANT, Guide, Guides, Standing
 from zoo.search.hypotheses import Hypotheses
+
+BLANK, HELD, NEW = range(3)
 
 
 def ctc_greedy_search(
     logits: Float[Array, "B T V"], lengths: Int[Array, " B"], blank: int = -1
 ) -> Hypotheses:
     """The best symbol of each frame, with repeats merged and then blanks removed."""
-    rows, frames, vocabulary = logits.shape
-    best, valid = logits.argmax(-1), valid_frames(lengths, frames)
-    previous = jnp.pad(best[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
-    emitted = valid & (best != blank % vocabulary) & (best != previous)
-    # Every frame of a run has the place of its token.
-    places = jnp.where(valid & (best != blank % vocabulary), emitted.cumsum(1) - 1, frames)
-    at, time = (jnp.arange(rows)[:, None], places), jnp.broadcast_to(jnp.arange(frames), best.shape)
-    chosen = jax.nn.log_softmax(logits).max(-1)
-    starts = jnp.full_like(best, frames).at[at].min(time, mode="drop")
-    ends = jnp.zeros_like(best).at[at].max(time + 1, mode="drop")
-    return Hypotheses(
-        jnp.zeros_like(best).at[at].max(best, mode="drop"),
-        emitted.sum(1),
-        jnp.sum(chosen, 1, where=valid),
-        jnp.full_like(chosen, -jnp.inf).at[at].max(chosen, mode="drop"),
-        jnp.stack([starts, ends], -1),
+    best, valid = logits.argmax(-1), valid_frames(lengths, logits.shape[1])
+    is_label, scores = valid & (best != blank % logits.shape[2]), jax.nn.log_softmax(logits).max(-1)
+    marks = _marks(best, is_label & (best != _previous(best)), is_label, scores)
+    return marks.hypotheses(jnp.sum(scores, 1, where=valid))
+
+
+class _Prefixes(NamedTuple):
+    blanked: Float[Array, "B K"]
+    labelled: Float[Array, "B K"]
+    """The scores of the paths that end in a blank, and in the last label."""
+    last: Int[Array, "B K"]
+    key: UInt32[Array, "B K"]
+    stem: UInt32[Array, "B K"]
+    """The key without the last label."""
+    standing: Standing
+
+
+def ctc_beam_search(
+    logits: Float[Array, "B T V"],
+    lengths: Int[Array, " B"],
+    beam: Beam,
+    guide: Guide | None = None,
+    blank: int = -1,
+    margin: float = jnp.inf,
+) -> Hypotheses:
+    """Prefix beam search (Hannun et al., 2014). Returns `beam.kept` rows for each input.
+
+    Symbols that are more than `margin` below their frame's best are dropped. A run of frames with
+    one symbol left then takes a single step.
+    """
+    guide, (inputs, frames, symbols) = guide or Guides(), logits.shape
+    scores, blank = jax.nn.log_softmax(logits), blank % symbols
+    is_blank, valid = jnp.arange(symbols) == blank, valid_frames(lengths, frames)
+    best, top = scores.argmax(-1), scores.max(-1)
+    is_near = scores >= top[..., None] - margin
+    sure = jnp.where(is_near.sum(-1) == 1, best, -1)
+    taken = valid & ((sure < 0) | (sure != _previous(sure)))
+    counts, step_of = taken.sum(1), taken.cumsum(1) - 1
+    frame_of = jax.vmap(lambda x: jnp.nonzero(x, size=frames)[0])(taken)
+
+    def advance(step: Array, loop: tuple) -> tuple:
+        prefixes, state, parents, notes = loop
+        heard = each_row(scores, frame_of[:, step])
+        heard = jnp.where(heard >= heard.max(1, keepdims=True) - margin, heard, -jnp.inf)
+        is_over = step >= counts
+        heard = jnp.where(is_over[:, None], jnp.where(is_blank, 0, -jnp.inf), heard)
+        prefixes, parent, kind = _advance(prefixes, heard, is_blank, beam, guide, state)
+        state = beams.take_rows(state, beams.rows_of(parent, beam.size))
+        state = where_rows(kind.ravel() == NEW, guide.advance(state, prefixes.last.ravel()), state)
+        note = 4 * prefixes.last + kind
+        return prefixes, state, parents.at[step].set(parent), notes.at[step].set(note)
+
+    opening, trail = beam.opening(inputs), jnp.zeros((frames, inputs, beam.size), jnp.int32)
+    keys, nothing = trail[0].astype(jnp.uint32), Standing.of(jnp.zeros_like(opening))
+    empty = _Prefixes(opening, opening - jnp.inf, trail[0] + blank, keys, keys + 1, nothing)
+    loop = empty, guide.start(opening.size, frames), trail, trail
+    prefixes, state, parents, notes = jax.lax.fori_loop(0, counts.max(), advance, loop)
+
+    totals = MERGES[beam.merge](prefixes.blanked, prefixes.labelled)
+    totals += jnp.sum(top, 1, where=valid & ~taken, keepdims=True)
+    places, totals, verdict = beams.conclude(beam, guide, state, totals)
+    owners = jnp.arange(inputs).repeat(places.shape[1])
+    notes = pick(beams.retrace(parents, notes, counts.max(), places), step_of[owners])
+    tokens, kinds = notes >> 2, (notes & 3) * valid[owners]
+    own = scores[owners[:, None], jnp.arange(frames), tokens % VARIANT]
+    marks = _marks(tokens, (kinds == NEW) & taken[owners], kinds != BLANK, own)
+    return marks.hypotheses(totals)._replace(verdict=verdict)
+
+
+def _advance(
+    old: _Prefixes,
+    heard: Float[Array, "B V"],
+    is_blank: Bool[Array, " V"],
+    beam: Beam,
+    guide: Guide,
+    state: Any,
+) -> tuple[_Prefixes, Int[Array, "B K"], Int[Array, "B K"]]:
+    """The next beam, and for each of its prefixes the old one and the move that it mostly owes."""
+    plus, (inputs, size) = MERGES[beam.merge], old.last.shape
+    labels = jnp.where(is_blank, -jnp.inf, heard)
+    scores, tokens = beams.best_tokens(labels, beam.candidates, guide.variants)
+    either, last, count = plus(old.blanked, old.labelled), old.last % VARIANT, tokens.shape[1]
+    again = pick(labels, last)
+    blanked, held = (
+        either + jnp.where(is_blank, heard, -jnp.inf).max(1)[:, None],
+        old.labelled + again,
     )
+
+    # A label follows itself only across a blank. A longer prefix may be in the beam already.
+    is_alive = either > -jnp.inf
+    is_stem = (old.stem[..., None] == old.key[:, None]) & is_alive[..., None] & is_alive[:, None]
+    stem = is_stem.argmax(2)
+    ready = jnp.where(pick(last, stem) == last, pick(old.blanked, stem), pick(either, stem))
+    joining = jnp.where(is_stem.any(2), ready + again, -jnp.inf)
+    is_last = old.last[..., None] == tokens[:, None]
+    is_known = jnp.einsum("bjk,bjc->bkc", is_stem.astype(float), is_last.astype(float)) > 0
+    repeats = last[..., None] == tokens[:, None] % VARIANT
+    grown = jnp.where(repeats, old.blanked[..., None], either[..., None]) + scores[:, None]
+    grown = jnp.where(is_known, -jnp.inf, grown)
+
+    def joined(staying: Array, growing: Array) -> Float[Array, "B N"]:
+        return jnp.concatenate([staying, growing.reshape(inputs, -1)], 1)
+
+    labelled = plus(held, joining)
+    standing = jax.tree.map(joined, old.standing, guide.weigh(state, tokens.repeat(size, 0)))
+    totals = joined(plus(blanked, labelled), grown)
+    places = beams.choose(totals, standing, size)
+    grows, (totals, standing) = places >= size, pick((totals, standing), places)
+    source = jnp.where(grows, (places - size) // count, places)
+    token = pick(tokens, (places - size) % count)
+    kinds = jnp.where(joining > jnp.maximum(blanked, held), NEW, jnp.where(held > blanked, HELD, 0))
+    staying = old._replace(blanked=blanked, labelled=labelled, standing=None)  # type: ignore[arg-type]
+    kept, kind, stem = pick((staying, kinds, stem), source)
+    is_allowed = standing.score > -jnp.inf
+    new = _Prefixes(
+        jnp.where(grows | ~is_allowed, -jnp.inf, kept.blanked),
+        jnp.where(is_allowed, jnp.where(grows, totals, kept.labelled), -jnp.inf),
+        jnp.where(grows, token, kept.last),
+        jnp.where(grows, beams.extended(kept.key, token), kept.key),
+        jnp.where(grows, kept.key, kept.stem),
+        standing,
+    )
+    return new, jnp.where(~grows & (kind == NEW), stem, source), jnp.where(grows, NEW, kind)
+
+
+def _previous(symbols: Int[Array, "B T"]) -> Int[Array, "B T"]:
+    return jnp.pad(symbols[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
+
+
+def _marks(tokens: Array, is_new: Array, is_label: Array, scores: Array) -> Marks:
+    time = jnp.broadcast_to(jnp.arange(tokens.shape[1]), tokens.shape)
+    return Marks(tokens, is_new, is_label, scores, time, time + 1)

@@ -13,6 +13,7 @@ from jaxtyping import Bool, Float, Int
 from zoo.nn.transducer import TransducerHead
 from zoo.padding import where_rows
 from zoo.search.hypotheses import Hypotheses
+from zoo.search.transducer_beam import frames_moved
 
 
 class _Cursor(NamedTuple):
@@ -42,8 +43,7 @@ def transducer_greedy_search(
         token, score, duration = scores.argmax(-1), scores.max(-1), jnp.zeros_like(lengths)
         if head.durations:
             duration = jnp.array(head.durations)[logits[:, head.blank + 1 :].argmax(-1)]
-        must_move = (token == head.blank) | (cursor.symbols + 1 >= head.max_symbols)
-        moved = jnp.maximum(duration, must_move)
+        moved = frames_moved(token == head.blank, cursor.symbols, duration, head.max_symbols)
         span = jnp.stack([cursor.frame, cursor.frame + jnp.maximum(duration, 1)], -1)
         symbols = jnp.where(moved > 0, 0, cursor.symbols + 1)
         after = _Cursor(cursor.frame + moved, symbols, cursor.total + score, token, score, span)

@@ -8,6 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, Key
 
+from zoo.padding import where_rows
+from zoo.search import beams
+from zoo.search.beams import Beam
+from zoo.search.guides import VARIANT, Guide, Guides, Standing
 from zoo.search.hypotheses import Hypotheses
 from zoo.search.scorers import Scorer
 
@@ -25,6 +29,8 @@ class _Loop(NamedTuple):
     ended: Bool[Array, " BK"]
     found: Hypotheses
     states: tuple[Any, ...]
+    guided: Any
+    standing: Standing
 
 
 def greedy_search(
@@ -39,34 +45,50 @@ def beam_search(
     first: Int[Array, " B"],
     end: int,
     capacity: int,
-    beam_size: int,
+    beam_size: int | Beam,
     sampling: Sampling | None = None,
     wanted: Bool[Array, " B"] | None = None,
+    guide: Guide | None = None,
 ) -> tuple[Hypotheses, tuple[Any, ...]]:
     """Keeps the best `beam_size` hypotheses from `first` until `end`, or for `capacity` tokens.
 
     Returns that many rows for each input, best first, and the scorers' last states for those rows.
     Rows that are not `wanted`, by default those that start with `end`, stay empty. Sampling needs a
-    beam of one.
+    beam of one. The guide reads the tokens below `end`.
     """
-    rows, idle = len(first) * beam_size, first == end if wanted is None else ~wanted
+    beam = beam_size if isinstance(beam_size, Beam) else Beam(beam_size)
+    size, inputs, idle = beam.size, len(first), first == end if wanted is None else ~wanted
+    count = size if guide is None else max(size, beam.candidates)
+    # With no guide, scores only fall, so a text that has ended in the lead stays there.
+    deciding = (beam.kept or size) if guide is None else size
+    guide = guide or Guides()
+
+    def reordered(states: Sequence[Any], rows: Int[Array, " R"]) -> tuple[Any, ...]:
+        each = zip(scorers, states, strict=True)
+        return tuple(getattr(x, "reorder", beams.take_rows)(state, rows) for x, state in each)
 
     def advance(loop: _Loop) -> _Loop:
         steps = [s.step(state, loop.latest) for s, state in zip(scorers, loop.states, strict=True)]
-        scores, states = zip(*steps, strict=True)
-        total, found = sum(scores[1:], start=scores[0]), loop.found
+        each, states = zip(*steps, strict=True)
+        total, found, guided = sum(each[1:], start=each[0]), loop.found, loop.guided
         only_end = jnp.where(jnp.arange(total.shape[1]) == end, 0, -jnp.inf)
         total = jnp.where(loop.ended[:, None], only_end, total)
-        if beam_size == 1:
-            parents, latest = jnp.arange(rows), _choose(total, sampling, loop.position)
-        else:
-            extended = (found.scores[:, None] + total).reshape(len(first), -1)
-            beams, latest = jnp.divmod(
-                jax.lax.top_k(extended, beam_size)[1].ravel(), total.shape[1]
+        gains, tokens = beams.best_tokens(
+            _noisy(total, sampling, loop.position), count, guide.variants
+        )
+        standing = _standing(guide, guided, loop.standing, tokens, end)
+
+        every = found.scores[:, None] + gains, standing, tokens
+        every = jax.tree.map(lambda x: x.reshape(inputs, -1), every)
+        places = beams.choose(*every[:2], size)
+        standing, latest = jax.tree.map(jnp.ravel, beams.pick(every[1:], places))
+        parents = beams.rows_of(places // tokens.shape[1], size)
+        if size > 1:
+            (found, guided), states = (
+                beams.take_rows((found, guided), parents),
+                reordered(states, parents),
             )
-            parents = jnp.arange(rows) // beam_size * beam_size + beams
-            found, states = jax.tree.map(lambda x: x[parents], (found, states))
-        score = total[parents, latest]
+        score = jnp.where(standing.score > -jnp.inf, total[parents, latest % VARIANT], -jnp.inf)
         latest = jnp.where(jnp.isneginf(found.scores + score), end, latest)
         found = Hypotheses(
             found.tokens.at[:, loop.position].set(latest),
@@ -74,40 +96,64 @@ def beam_search(
             found.scores + score,
             found.token_scores.at[:, loop.position].set(score),
         )
-        return _Loop(loop.position + 1, latest, latest == end, found, states)
+        guided = where_rows(latest % VARIANT < end, guide.advance(guided, latest), guided)
+        ended, latest = latest == end, latest % VARIANT
+        return _Loop(loop.position + 1, latest, ended, found, states, guided, standing)
 
-    empty = Hypotheses(
-        jnp.full((rows, capacity), end, int),
-        jnp.zeros(rows, int),
-        jnp.where(jnp.arange(rows) % beam_size == 0, 0, -jnp.inf).astype(float),
-        jnp.zeros((rows, capacity)),
+    def goes_on(loop: _Loop) -> Bool[Array, ""]:
+        return (loop.position < capacity) & ~loop.ended.reshape(inputs, -1)[:, :deciding].all()
+
+    rows, opening = inputs * size, beam.opening(inputs).ravel()
+    tokens, zeros = jnp.full((rows, capacity), end, int), jnp.zeros((rows, capacity))
+    loop = _Loop(
+        *(jnp.int32(0), first.repeat(size), idle.repeat(size)),
+        Hypotheses(tokens, jnp.zeros(rows, int), opening, zeros),
+        tuple(scorer.start(rows, capacity) for scorer in scorers),
+        *(guide.start(rows, capacity), Standing.of(zeros[:, 0])),
     )
-    states = tuple(scorer.start(rows, capacity) for scorer in scorers)
-    loop = jax.lax.while_loop(
-        lambda loop: (loop.position < capacity) & ~loop.ended.all(),
-        advance,
-        _Loop(jnp.int32(0), first.repeat(beam_size), idle.repeat(beam_size), empty, states),
+    loop = jax.lax.while_loop(goes_on, advance, loop)
+    places, _, verdict = beams.conclude(
+        beam, guide, loop.guided, loop.found.scores.reshape(-1, size)
     )
-    return loop.found, loop.states
+    found, states = loop.found, loop.states
+    if size > 1:
+        found, states = beams.take_rows((found, states), beams.rows_of(places, size))
+    return found._replace(verdict=verdict), states
 
 
-def best_per_token(
-    scores: Float[Array, " BK"], lengths: Int[Array, " BK"], beam_size: int
-) -> Int[Array, " B"]:
-    """The best row of each beam. By its whole score, the shortest would nearly always win."""
-    ranks = (scores / (lengths + 1)).reshape(-1, beam_size)
-    return ranks.argmax(1) + beam_size * jnp.arange(len(ranks))
+def _standing(
+    guide: Guide, state: Any, now: Standing, tokens: Int[Array, "B C"], end: int
+) -> Standing:
+    """The end token finishes the text, and those past it are no part of it."""
+    is_text, finished = tokens % VARIANT < end, Standing.of(guide.finish(state).score)
+    standing = jax.tree.map(
+        lambda text, last, same: jnp.where(
+            is_text, text, jnp.where(tokens == end, last[:, None], same[:, None])
+        ),
+        *(guide.weigh(state, tokens), finished, now),
+    )
+    return standing._replace(
+        score=jnp.where(is_text | (tokens < VARIANT), standing.score, -jnp.inf)
+    )
 
 
-def _choose(
+def _noisy(
     scores: Float[Array, "B V"], sampling: Sampling | None, position: Int[Array, ""]
-) -> Int[Array, " B"]:
+) -> Float[Array, "B V"]:
     if sampling is None:
-        return scores.argmax(-1)
+        return scores
 
     def noise() -> Float[Array, " V"]:
         key = jax.random.fold_in(sampling.key, position)
         return sampling.temperature * jax.random.gumbel(key, scores.shape[1:])
 
-    quiet = jnp.zeros(scores.shape[1])
-    return (scores + jax.lax.cond(sampling.temperature > 0, noise, lambda: quiet)).argmax(-1)
+    return scores + jax.lax.cond(
+        sampling.temperature > 0, noise, lambda: jnp.zeros(scores.shape[1])
+    )
+
+
+def best_per_token(
+    scores: Float[Array, " BK"], lengths: Int[Array, " BK"], beam_size: int
+) -> Int[Array, " B"]:
+    ranks = (scores / (lengths + 1)).reshape(-1, beam_size)
+    return ranks.argmax(1) + beam_size * jnp.arange(len(ranks))

@@ -12,7 +12,10 @@ from zoo.nn.decoder import Decoder
 
 
 class Scorer(Protocol):
-    """Holds what is constant for an utterance. Its state is a pytree with a row per hypothesis."""
+    """Holds what is constant for an utterance. Its state is a pytree with a row per hypothesis.
+
+    A beam takes the rows of that state anew at each step, by the scorer's `reorder` if it has one.
+    """
 
     def start(self, rows: int, capacity: int) -> Any:
         """The state before any token, for hypotheses of up to `capacity` tokens."""
@@ -58,6 +61,9 @@ class DecoderScorer:
     def step(self, state: Any, tokens: Int[Array, " B"]) -> tuple[Float[Array, "B V"], Any]:
         logits, state = self._call("step", state, tokens[:, None])
         return self.weight * jax.nn.log_softmax(logits), state
+
+    def reorder(self, state: Any, rows: Int[Array, " B"]) -> Any:
+        return self.decoder.reorder(state, rows)
 
     def _call(self, method: str, *inputs: Any) -> Any:
         return self.decoder.apply(self.variables, self.context, *inputs, method=method)

@@ -44,6 +44,18 @@ class Tokenizer:
         """The characters or words of `text` that this tokenizer cannot write."""
         return set(text) - set(self.decode(self.encode(text)))
 
+    def pieces(self) -> list[bytes]:
+        """What each token adds to a text, in UTF-8. That may be part of a character, or nothing."""
+        tokens = range(self.size)
+        before = next(([token] for token in tokens if self.decode([token]).isalnum()), [])
+        skipped = len(self.decode(before))
+        texts = (self.decode([*before, token])[skipped:] for token in tokens)
+        return [self._bytes(n) if BROKEN in x else x.encode() for n, x in enumerate(texts)]
+
+    def _bytes(self, token: int) -> bytes:
+        """Of a token that is not whole characters."""
+        return b""
+
     def save(self, folder: Path) -> None:
         with atomically(folder / self.filename) as partial:
             partial.write_bytes(self.stored)
@@ -77,6 +89,9 @@ class ByteTokenizer(Tokenizer):
     def decode(self, tokens: Sequence[int]) -> str:
         return bytes(tokens).decode(errors="replace")
 
+    def _bytes(self, token: int) -> bytes:
+        return bytes([token])
+
 
 class SentencePieceTokenizer(Tokenizer):
     filename = "sentencepiece.model"
@@ -93,6 +108,9 @@ class SentencePieceTokenizer(Tokenizer):
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self._processor.decode(list(tokens))
+
+    def _bytes(self, token: int) -> bytes:
+        return _named_bytes(self._processor.id_to_piece(token))
 
 
 class HuggingFaceTokenizer(Tokenizer):
@@ -113,6 +131,9 @@ class HuggingFaceTokenizer(Tokenizer):
     def decode(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens))
 
+    def _bytes(self, token: int) -> bytes:
+        return _named_bytes(self._tokenizer.id_to_token(token))
+
     def vocabulary(self) -> list[str]:
         """The tokens that are text, as they are stored."""
         return sorted(self._tokenizer.get_vocab().keys() - self.added_tokens().keys())
@@ -120,3 +141,16 @@ class HuggingFaceTokenizer(Tokenizer):
     def added_tokens(self) -> dict[str, int]:
         added = self._tokenizer.get_added_tokens_decoder()
         return {added[number].content: number for number in sorted(added)}
+
+
+_VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_BYTES = {chr(byte): byte for byte in _VISIBLE} | {
+    chr(name): byte for name, byte in enumerate(sorted({*range(256)} - {*_VISIBLE}), 256)
+}
+
+
+def _named_bytes(name: str) -> bytes:
+    """SentencePiece names a byte <0xE4>, and byte-level BPE gives each a visible character."""
+    if name.startswith("<0x"):
+        return bytes.fromhex(name[3:-1])
+    return bytes(_BYTES[character] for character in name if character in _BYTES)
