@@ -5,6 +5,7 @@ Orbax and the Hub's client are slow to import, so each is imported only for its 
 
 import dataclasses
 import typing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -13,8 +14,8 @@ from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, as_path
 from zoo.inference.recognizer import Recognizer
 from zoo.models.speech_model import Dtype
-from zoo.pretrained import read_pretrained, write_pretrained
-from zoo.storage.bundle import SPEC_FILE, Bundle
+from zoo.pretrained import family_of, read_pretrained, write_pretrained
+from zoo.storage.bundle import SPEC_FILE, Bundle, LmBundle, not_a_recognizer
 
 
 def load(model: PathLike = DEFAULT_MODEL, *, dtype: Dtype | None = None) -> Recognizer:
@@ -26,7 +27,7 @@ def load(model: PathLike = DEFAULT_MODEL, *, dtype: Dtype | None = None) -> Reco
         raise unknown("dtype", str(dtype), typing.get_args(Dtype))
     bundle = read_model(str(model))
     if dtype is not None:
-        spec = dataclasses.replace(bundle.spec, model=bundle.spec.model.clone(dtype=dtype))
+        spec = dataclasses.replace(bundle.spec, model=bundle.spec.model.with_dtype(dtype))
         bundle = bundle._replace(spec=spec)
     return Recognizer(bundle)
 
@@ -69,6 +70,14 @@ def locate(name: str) -> tuple[Path, int | None]:
 
 def read_model(name: str) -> Bundle:
     """Anything that `load` takes, with its weights still on the host."""
+    bundle = read_own(name) or read_pretrained(checkpoint_folder(name, family_of))
+    if isinstance(bundle, LmBundle):
+        raise not_a_recognizer(name)
+    return bundle
+
+
+def read_own(name: str) -> Bundle | LmBundle | None:
+    """A workdir or an export, if the name is that of one."""
     folder, step = locate(name)
     if step is not None or ((folder / "checkpoints").is_dir() and (folder / SPEC_FILE).exists()):
         from zoo.storage.checkpoints import choose_steps, read_workdir
@@ -78,13 +87,18 @@ def read_model(name: str) -> Bundle:
         from zoo.storage.exports import read_export
 
         return read_export(folder)
-    if not folder.exists():
+    return None
+
+
+def checkpoint_folder(name: str, check: Callable[[Path], object]) -> Path:
+    """That of a Hugging Face checkpoint. `check` may refuse its config.json before a download."""
+    if not (folder := locate(name)[0]).exists():
         from zoo.pretrained.hub import download
 
-        folder = download(name)
+        folder = download(name, check)
     if not (folder / "config.json").exists():
         raise ZooError(
             f"{name} is not a model: it holds neither an export's {SPEC_FILE}, nor the config.json "
             "that goes with a checkpoint's safetensors."
         )
-    return read_pretrained(folder)
+    return folder

@@ -1,7 +1,7 @@
 """A model is a front end, an encoder and heads."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -18,15 +18,16 @@ from zoo.nn import (
     Decoder,
     Encoder,
     FeatureNormalization,
+    FusedDecoder,
     Subsampling,
     TransducerHead,
 )
+from zoo.nn.layers import Dtype as Dtype
+from zoo.nn.layers import resolved_dtype
 from zoo.nn.normalization import Normalization
-from zoo.runtime import on_cpu
 
 HEADS = ("head", "transducer", "decoder", "ctc")
 Variables = dict[str, Any]
-Dtype = Literal["auto", "float32", "bfloat16"]
 Augment = Callable[[Array, Array], Array]
 
 
@@ -152,9 +153,14 @@ class SpeechModel(nn.Module):
 
     @property
     def compute_dtype(self) -> jnp.dtype:
-        if self.dtype == "auto":
-            return jnp.dtype("float32" if on_cpu() else "bfloat16")
-        return jnp.dtype(self.dtype)
+        return resolved_dtype(self.dtype)
+
+    @nn.nowrap
+    def with_dtype(self, dtype: Dtype) -> "SpeechModel":
+        decoder = self.decoder
+        if isinstance(decoder, FusedDecoder):
+            decoder = decoder.clone(lm=decoder.lm.clone(dtype=dtype))
+        return self.clone(dtype=dtype, decoder=decoder)
 
     @nn.nowrap
     def for_inference(

@@ -11,13 +11,22 @@ from zoo.nn.conformer import ConformerEncoder, ConformerLayer
 from zoo.nn.ctc_head import CtcHead
 from zoo.nn.decoder import Decoder
 from zoo.nn.encoder import Encoder
+from zoo.nn.encoder_lms import EncoderLm, MaskedLm
+from zoo.nn.fusion import ColdFusion, DeepFusion, FusedDecoder, Gate
 from zoo.nn.kernels import attend
+from zoo.nn.language_models import ContinuousLm, LanguageModel, PredictorLm
 from zoo.nn.layers import Dropout, FeedForward, Linear
 from zoo.nn.lstm import Lstm, LstmEncoder
 from zoo.nn.masks import Mask
 from zoo.nn.mocha import MonotonicChunkwiseAttention
 from zoo.nn.normalization import FeatureNormalization
-from zoo.nn.predictors import LstmPredictor, Predictor, StatelessPredictor, TransformerPredictor
+from zoo.nn.predictors import (
+    FeedForwardPredictor,
+    LstmPredictor,
+    Predictor,
+    StatelessPredictor,
+    TransformerPredictor,
+)
 from zoo.nn.speller import LstmDecoder
 from zoo.nn.speller_attention import (
     AdditiveAttention,
@@ -43,20 +52,28 @@ from zoo.padding import valid_frames
 __all__ = [
     "AdditiveAttention",
     "Attention",
+    "ColdFusion",
     "ConformerEncoder",
     "ConformerLayer",
+    "ContinuousLm",
     "Conv1dSubsampling",
     "Conv2dSubsampling",
     "CtcHead",
     "Decoder",
+    "DeepFusion",
     "DotProductAttention",
     "Dropout",
     "EBranchformerEncoder",
     "Encoder",
+    "EncoderLm",
     "FeatureNormalization",
     "FeedForward",
+    "FeedForwardPredictor",
     "FrameStacking",
+    "FusedDecoder",
+    "Gate",
     "KeysValues",
+    "LanguageModel",
     "Linear",
     "LocationAwareAttention",
     "Lstm",
@@ -64,8 +81,10 @@ __all__ = [
     "LstmEncoder",
     "LstmPredictor",
     "Mask",
+    "MaskedLm",
     "MonotonicChunkwiseAttention",
     "Predictor",
+    "PredictorLm",
     "RnaHead",
     "SeparableSubsampling",
     "SpellerAttention",

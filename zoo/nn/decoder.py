@@ -1,12 +1,21 @@
 """What a model asks of an attention decoder."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.components import Count
+
+Join = Callable[[Array], Array]
+"""Changes a decoder's last hidden state on its way to the output layer, as fusion does."""
+
+
+def unjoined(hidden: Float[Array, "... W"]) -> Float[Array, "... W"]:
+    return hidden
 
 
 class Decoder(nn.Module):
@@ -32,6 +41,7 @@ class Decoder(nn.Module):
         tokens: Int[Array, "B U"],
         states: Float[Array, "B S D"],
         lengths: Int[Array, " B"] | None,
+        join: Join = unjoined,
     ) -> tuple[Float[Array, "B U V"], Float[Array, "B U S"]]:
         """Those logits, and where it looked to find each."""
         raise NotImplementedError
@@ -45,7 +55,12 @@ class Decoder(nn.Module):
         raise NotImplementedError
 
     def step(
-        self, context: Any, state: Any, tokens: Int[Array, "B U"]
+        self, context: Any, state: Any, tokens: Int[Array, "B U"], join: Join = unjoined
     ) -> tuple[Float[Array, "B V"], Any]:
         """Appends `tokens` to each row, and returns the logits of the next one."""
         raise NotImplementedError
+
+    @nn.nowrap
+    def reorder(self, state: Any, rows: Int[Array, " B"]) -> Any:
+        """Gives each row the state of the one that it names."""
+        return jax.tree.map(lambda x: x[rows], state)

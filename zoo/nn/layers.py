@@ -13,7 +13,8 @@ from jaxtyping import Float
 
 from zoo.runtime import by_rows, on_cpu, tracing
 
-Activation = Literal["relu", "gelu", "swish"]
+Activation = Literal["relu", "gelu", "swish", "gelu_tanh"]
+Dtype = Literal["auto", "float32", "bfloat16"]
 EPSILON = 1e-5
 
 
@@ -27,7 +28,12 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "gelu": gelu,
     "swish": jax.nn.swish,
+    "gelu_tanh": jax.nn.gelu,
 }
+
+
+def resolved_dtype(dtype: Dtype) -> jnp.dtype:
+    return jnp.dtype(("float32" if on_cpu() else "bfloat16") if dtype == "auto" else dtype)
 
 
 def precision_of(x: Array) -> str | None:
@@ -35,9 +41,11 @@ def precision_of(x: Array) -> str | None:
     return "highest" if x.dtype == jnp.float32 else None
 
 
-def layer_norm(x: Float[Array, "... D"], name: str) -> Float[Array, "... D"]:
+def layer_norm(
+    x: Float[Array, "... D"], name: str, epsilon: float = EPSILON
+) -> Float[Array, "... D"]:
     """LayerNorm with float32 statistics and PyTorch's epsilon, inside a compact method."""
-    return nn.LayerNorm(EPSILON, x.dtype, name=name)(x)
+    return nn.LayerNorm(epsilon, x.dtype, name=name)(x)
 
 
 class Linear(nn.Module):
@@ -46,11 +54,15 @@ class Linear(nn.Module):
     features: int
     use_bias: bool = True
     float32_output: bool = False
+    starts_at_zero: bool = False
 
     @nn.compact
     def __call__(self, x: Float[Array, "... D"]) -> Float[Array, "... F"]:
         shape = (x.shape[-1], self.features)
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), shape)
+        start: Any = (
+            nn.initializers.zeros if self.starts_at_zero else nn.initializers.lecun_normal()
+        )
+        kernel = self.param("kernel", start, shape)
 
         def times(rows: Array, matrix: Array) -> Array:
             return jnp.dot(

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from zoo.components import Fraction, Size, component
 from zoo.nn.attention import KeysValues
-from zoo.nn.layers import EPSILON
+from zoo.nn.layers import EPSILON, Linear
 from zoo.nn.lstm import Lstm, LstmState
 from zoo.nn.masks import Mask
 from zoo.nn.transformer import TransformerLayer
@@ -82,6 +82,23 @@ class StatelessPredictor(Predictor):
     def _convolve(self, padded: Float[Array, "B P W"]) -> Float[Array, "B U W"]:
         count, taps = padded.shape[1] - self.context + 1, self.taps.astype(padded.dtype)
         return jax.nn.relu(sum(padded[:, n : n + count] * tap for n, tap in enumerate(taps)))
+
+
+@component
+class FeedForwardPredictor(StatelessPredictor):
+    """Hidden layers over the last few labels' embeddings, side by side (Bengio et al., 2003)."""
+
+    layers: Size = 1
+
+    def setup(self) -> None:
+        self.layer = [Linear(self.width) for _ in range(self.layers)]
+
+    def _convolve(self, padded: Float[Array, "B P W"]) -> Float[Array, "B U W"]:
+        count = padded.shape[1] - self.context + 1
+        x = jnp.concatenate([padded[:, n : n + count] for n in range(self.context)], -1)
+        for layer in self.layer:
+            x = jnp.tanh(layer(x))
+        return x
 
 
 @component

@@ -9,7 +9,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from zoo.components import Fraction, Size, component
-from zoo.nn.decoder import Decoder
+from zoo.nn.decoder import Decoder, Join, unjoined
 from zoo.nn.layers import Dropout, Linear, precision_of, recur
 from zoo.nn.lstm import Lstm, LstmState
 from zoo.nn.masks import Mask
@@ -51,6 +51,7 @@ class LstmDecoder(Decoder):
         tokens: Int[Array, "B U"],
         states: Float[Array, "B S D"],
         lengths: Int[Array, " B"] | None,
+        join: Join = unjoined,
     ) -> tuple[Float[Array, "B U V"], Float[Array, "B U S"]]:
         memory, noise = self.prepare(states, lengths), None
         if self.has_rng("dropout"):
@@ -62,7 +63,7 @@ class LstmDecoder(Decoder):
 
         first, inputs = self._start(memory, len(tokens), False), self.embed(tokens, states.dtype)
         summaries, alignments = recur(self, advance, first, (inputs, noise))[1]
-        return self.logits(summaries), alignments
+        return self.logits(summaries, join), alignments
 
     def prepare(self, states: Float[Array, "B S D"], lengths: Int[Array, " B"] | None) -> Memory:
         return Memory(states, self.attention.keys(states), Mask(lengths).dense(1, states.shape[1]))
@@ -71,11 +72,11 @@ class LstmDecoder(Decoder):
         return self._start(context, rows, True)
 
     def step(
-        self, context: Memory, state: SpellerState, tokens: Int[Array, "B U"]
+        self, context: Memory, state: SpellerState, tokens: Int[Array, "B U"], join: Join = unjoined
     ) -> tuple[Float[Array, "B V"], SpellerState]:
         for x in jnp.unstack(self.embed(tokens, context.states.dtype), axis=1):
             state, summary = self.advance(context, state, x, searching=True)
-        return self.logits(summary), state
+        return self.logits(summary, join), state
 
     def embed(self, tokens: Int[Array, "..."], dtype: jnp.dtype) -> Float[Array, "... W"]:
         return self.drop(jnp.take(self.embedding, tokens, axis=0, mode="clip").astype(dtype))
@@ -97,8 +98,10 @@ class LstmDecoder(Decoder):
         state = self._look(memory, state._replace(layers=layers), x, noise, searching)
         return state, x if self.context == "next" else jnp.concatenate([x, state.context], -1)
 
-    def logits(self, summary: Float[Array, "... C"]) -> Float[Array, "... V"]:
-        return self.output(jnp.tanh(self.hidden(self.drop(summary))))
+    def logits(
+        self, summary: Float[Array, "... C"], join: Join = unjoined
+    ) -> Float[Array, "... V"]:
+        return self.output(join(jnp.tanh(self.hidden(self.drop(summary)))))
 
     def _start(self, memory: Memory, rows: int, searching: bool) -> SpellerState:
         (_, frames, size), dtype = memory.states.shape, memory.states.dtype

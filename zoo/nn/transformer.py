@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from zoo.components import Fraction, Size, component
+from zoo.components import Fraction, Positive, Size, component
 from zoo.nn.attention import Attention, KeysValues
 from zoo.nn.encoder import Encoded, Encoder
 from zoo.nn.kernels import Kernel
@@ -31,6 +31,7 @@ class TransformerLayer(nn.Module):
     dropout: float = 0.0
     kernel: Kernel = "auto"
     linear_attention: bool = False
+    epsilon: float = EPSILON
 
     def setup(self) -> None:
         self.attention = Attention(
@@ -52,8 +53,10 @@ class TransformerLayer(nn.Module):
 
         def residual(name: str, x: Array, branch: Callable[[Array], Array]) -> Array:
             if self.norm == "pre":
-                return x + Dropout(self.dropout)(branch(layer_norm(x, f"{name}_norm")))
-            return layer_norm(x + Dropout(self.dropout)(branch(x)), f"{name}_norm")
+                return x + Dropout(self.dropout)(
+                    branch(layer_norm(x, f"{name}_norm", self.epsilon))
+                )
+            return layer_norm(x + Dropout(self.dropout)(branch(x)), f"{name}_norm", self.epsilon)
 
         def attend_to_self(x: Array) -> Array:
             nonlocal cache
@@ -93,20 +96,24 @@ class TransformerEncoder(Encoder):
     position_groups: Size = 16
     window: Reach | None = None
     linear_attention: bool = False
+    epsilon: Positive = EPSILON
+    """Of its LayerNorms."""
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
         if self.positions == "convolutional":
             shape = self.position_size, self.position_groups
             x = ConvolutionalPositions(*shape, name="positions")(x, lengths)
-            x = layer_norm(x, "input_norm") if self.norm == "post" else x
+            x = layer_norm(x, "input_norm", self.epsilon) if self.norm == "post" else x
         else:
             add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
             x = add_positions(x, jnp.arange(x.shape[1])[None])
         x = Dropout(self.dropout)(x)
-        layer = transformer_layer(self, linear_attention=self.linear_attention, name="layers")
+        layer = transformer_layer(
+            self, linear_attention=self.linear_attention, epsilon=self.epsilon, name="layers"
+        )
         mask, is_pre = Mask(lengths, window=self.window), self.norm == "pre"
-        finish = nn.LayerNorm(EPSILON, x.dtype, name="final_norm") if is_pre else jnp.asarray
+        finish = nn.LayerNorm(self.epsilon, x.dtype, name="final_norm") if is_pre else jnp.asarray
         return self.run_layers(
             layer, self.layers, x, lengths, lambda one, x: one(x, mask)[0], finish
         )

@@ -10,12 +10,15 @@ from jaxtyping import Float, Int
 
 from zoo.components import Fraction, Size, component
 from zoo.nn.attention import KeysValues, mean_attention
-from zoo.nn.decoder import Decoder
+from zoo.nn.decoder import Decoder, Join, unjoined
 from zoo.nn.kernels import Kernel
 from zoo.nn.layers import Activation, Dropout, layer_norm, precision_of, scan_layers
 from zoo.nn.masks import Mask
 from zoo.nn.positions import AbsolutePositions
 from zoo.nn.transformer import Norm, transformer_layer
+from zoo.runtime import round_up
+
+CACHE_BLOCK = 16
 
 
 class DecoderContext(NamedTuple):
@@ -67,6 +70,7 @@ class TransformerDecoder(Decoder):
         tokens: Int[Array, "B U"],
         states: Float[Array, "B S D"],
         lengths: Int[Array, " B"] | None,
+        join: Join = unjoined,
     ) -> tuple[Float[Array, "B U V"], Float[Array, "B U S"]]:
         """The attention is the mean of the alignment heads', or else of the last layer's heads'."""
 
@@ -84,7 +88,7 @@ class TransformerDecoder(Decoder):
             jnp.stack([keys[number, :, head] for number, head in chosen], 1),
             lengths,
         )
-        return self._logits(x), attention
+        return self._logits(x, join), attention
 
     def prepare(
         self, states: Float[Array, "B S D"] | list[KeysValues], lengths: Int[Array, " B"] | None
@@ -105,10 +109,25 @@ class TransformerDecoder(Decoder):
 
     def start(self, context: DecoderContext, rows: int, capacity: int) -> DecoderState:
         size, dtype = self.width // self.heads, context.memories[0].keys.dtype
-        empty = jnp.zeros((rows, self.heads, capacity, size), dtype)
+        empty = jnp.zeros((rows, self.heads, round_up(capacity, CACHE_BLOCK), size), dtype)
         queries = jnp.zeros((rows, capacity, len(self.alignment_heads), size), dtype)
         caches = [KeysValues(empty, empty)] * self.layers
         return DecoderState(caches, jnp.zeros(rows, jnp.int32), queries)
+
+    @nn.nowrap
+    def reorder(self, state: DecoderState, rows: Int[Array, " B"]) -> DecoderState:
+        """Moves only the filled part of each cache, in place."""
+
+        def move(block: Array, caches: list[KeysValues]) -> list[KeysValues]:
+            def one(x: Array) -> Array:
+                part = jax.lax.dynamic_slice_in_dim(x, block * CACHE_BLOCK, CACHE_BLOCK, 2)
+                return jax.lax.dynamic_update_slice_in_dim(x, part[rows], block * CACHE_BLOCK, 2)
+
+            return jax.tree.map(one, caches)
+
+        filled = jnp.minimum(state.position.max(), state.queries.shape[1])
+        caches = jax.lax.fori_loop(0, -(-filled // CACHE_BLOCK), move, state.caches)
+        return DecoderState(caches, state.position[rows], state.queries[rows])
 
     @nn.nowrap
     def alignment_keys(self, memories: list[KeysValues]) -> Float[Array, "B A S E"]:
@@ -116,7 +135,11 @@ class TransformerDecoder(Decoder):
 
     @nn.compact
     def step(
-        self, context: DecoderContext, state: DecoderState, tokens: Int[Array, "B U"]
+        self,
+        context: DecoderContext,
+        state: DecoderState,
+        tokens: Int[Array, "B U"],
+        join: Join = unjoined,
     ) -> tuple[Float[Array, "B V"], DecoderState]:
         mask = Mask(start=state.position, causal=True)
         positions = mask.query_positions(tokens.shape[1])
@@ -135,7 +158,7 @@ class TransformerDecoder(Decoder):
             )
             rows = jnp.arange(len(tokens))[:, None]
             queries = queries.at[rows, positions].set(chosen, unique_indices=True)
-        return self._logits(x[:, -1]), DecoderState(caches, positions[:, -1] + 1, queries)
+        return self._logits(x[:, -1], join), DecoderState(caches, positions[:, -1] + 1, queries)
 
     def _embed(
         self, tokens: Int[Array, "B U"], positions: Int[Array, "#B U"], dtype: Any
@@ -145,12 +168,12 @@ class TransformerDecoder(Decoder):
             x *= self.width**0.5
         return AbsolutePositions(self.positions, self.max_positions, name="positions")(x, positions)
 
-    def _logits(self, x: Float[Array, "... D"]) -> Float[Array, "... V"]:
+    def _logits(self, x: Float[Array, "... D"], join: Join) -> Float[Array, "... V"]:
         if self.norm == "pre":
             x = layer_norm(x, "final_norm")
         return jnp.einsum(
             "...d,vd->...v",
-            x,
+            join(x),
             self.embedding.astype(x.dtype),
             precision=precision_of(x),
             preferred_element_type=jnp.float32,

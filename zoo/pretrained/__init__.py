@@ -9,8 +9,9 @@ from zoo.files import new_folder, read_json
 from zoo.models import SpeechModel
 from zoo.pretrained import parakeet, wav2vec2, whisper
 from zoo.pretrained.checkpoint import Checkpoint
+from zoo.pretrained.language_models import LM_FAMILIES
 from zoo.pretrained.weights import Layout, read_weights, write_weights
-from zoo.storage.bundle import Bundle, ModelSpec, copy_settings
+from zoo.storage.bundle import Bundle, LmBundle, ModelSpec, copy_settings, not_a_recognizer
 from zoo.text import Tokenizer
 
 
@@ -39,6 +40,8 @@ FAMILIES = {
 def family_of(config: Path) -> Family:
     settings = read_json(config)
     kind = settings.get("model_type") if isinstance(settings, dict) else None
+    if kind in LM_FAMILIES:
+        raise not_a_recognizer(f"The {kind} of {config}")
     if kind not in FAMILIES:
         raise ZooError(f"{config} describes a {kind!r} model. These load: {', '.join(FAMILIES)}.")
     return FAMILIES[kind]
@@ -54,9 +57,9 @@ def read_pretrained(folder: Path) -> Bundle:
     return Bundle(spec, tokenizer, variables, folder)
 
 
-def write_pretrained(folder: Path, bundle: Bundle) -> None:
+def write_pretrained(folder: Path, bundle: Bundle | LmBundle) -> None:
     """Writes a fine-tuned model in the form that transformers loads."""
-    if bundle.source is None:
+    if isinstance(bundle, LmBundle) or bundle.source is None:
         raise ZooError(
             "Only a model fine-tuned from a Hugging Face checkpoint has a form in transformers. "
             "Export this one with the format zoo."

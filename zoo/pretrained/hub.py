@@ -1,5 +1,6 @@
 """Finds a checkpoint on the Hugging Face Hub, or in its cache."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import huggingface_hub
@@ -16,6 +17,7 @@ SETTINGS = ("", "generation_", "preprocessor_", "processor_", "tokenizer_")
 WANTED = [
     *(f"{kind}config.json" for kind in SETTINGS),
     *TOKENIZER_FILES,
+    "vocab.txt",
     "README.md",
     WEIGHTS,
     WEIGHTS_INDEX,
@@ -25,12 +27,12 @@ CONVERTER = "SFconvertbot"
 """The Hub's own account, which offers safetensors for a repository in a pull request."""
 
 
-def download(name: str) -> Path:
+def download(name: str, check: Callable[[Path], object] = family_of) -> Path:
     """The folder of `NAME` or `NAME@REVISION`."""
     repository, _, revision = name.partition("@")
     try:
         config = huggingface_hub.hf_hub_download(repository, WANTED[0], revision=revision or None)
-        family_of(Path(config))  # Refuses another kind of model before its weights come.
+        check(Path(config))  # Refuses another kind of model before its weights come.
         folder = _snapshot(repository, revision or None)
         if not Checkpoint(folder).has_weights:
             if (conversion := _conversion(repository, folder)) is None:

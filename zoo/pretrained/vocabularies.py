@@ -1,5 +1,7 @@
 """Tokenizers from the files that checkpoints keep them in, and the labels that suit them."""
 
+from typing import Any
+
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
@@ -25,6 +27,21 @@ def stored_tokenizer(checkpoint: Checkpoint) -> HuggingFaceTokenizer:
     built.decoder = decoders.ByteLevel()
     added = checkpoint.settings("added_tokens")
     built.add_special_tokens(["<|endoftext|>", *sorted(added, key=added.__getitem__)])
+    return HuggingFaceTokenizer(built.to_str().encode())
+
+
+def word_piece_tokenizer(checkpoint: Checkpoint) -> HuggingFaceTokenizer:
+    """BERT's, from tokenizer.json or an older vocab.txt. It neither truncates nor pads."""
+    built: Any
+    if (checkpoint.folder / "tokenizer.json").exists() or not (
+        vocabulary := checkpoint.folder / "vocab.txt"
+    ).exists():
+        built = tokenizers.Tokenizer.from_buffer(stored_tokenizer(checkpoint).stored)
+    else:
+        lowercase = checkpoint.settings("tokenizer_config").get("do_lower_case", True)
+        built = tokenizers.BertWordPieceTokenizer(str(vocabulary), lowercase=lowercase)
+    built.no_truncation()
+    built.no_padding()
     return HuggingFaceTokenizer(built.to_str().encode())
 
 

@@ -11,6 +11,7 @@ from safetensors.numpy import save_file
 
 from zoo.errors import ZooError, some
 from zoo.models import SpeechModel, Variables
+from zoo.nn import LanguageModel
 from zoo.pretrained.checkpoint import WEIGHTS, Checkpoint
 
 LEAVES = {
@@ -51,7 +52,9 @@ def prefixed(ours: str, theirs: str, names: Mapping[str, str]) -> dict[str, str]
     return {f"{ours}/{key}": f"{theirs}.{value}" for key, value in names.items()}
 
 
-def read_weights(checkpoint: Checkpoint, model: SpeechModel, layout: Layout) -> Variables:
+def read_weights(
+    checkpoint: Checkpoint, model: SpeechModel | LanguageModel, layout: Layout
+) -> Variables:
     stored, folder = checkpoint.files, checkpoint.folder
     unused = {name for name in stored if not re.search(layout.ignored, name)}
 

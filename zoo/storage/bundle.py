@@ -1,6 +1,6 @@
 """All that inference needs of a model, wherever it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +8,8 @@ from zoo.components import Positive, component, from_json, to_json
 from zoo.errors import ZooError
 from zoo.files import copy, read_versioned, write_json
 from zoo.models import LoRA, SpeechModel, Variables, WhisperTokens
+from zoo.nn import LanguageModel
+from zoo.search import Search
 from zoo.text import LabelTransform, Tokenizer, find_tokenizer
 
 FORMAT_VERSION = 1
@@ -35,6 +37,7 @@ class ModelSpec:
     """How many seconds after a word starts the model marks it."""
     lora: LoRA | None = None
     """The updates that a workdir's checkpoints hold beside the weights."""
+    search: Search = Search()
 
 
 class Bundle(NamedTuple):
@@ -43,6 +46,34 @@ class Bundle(NamedTuple):
     variables: Variables
     source: Path | None = None
     """The folder with the settings of the Hugging Face checkpoint that the model came from."""
+    lm: Path | None = None
+    """The n-gram model that it searches with."""
+
+
+@component
+@dataclass(frozen=True)
+class LmSpec:
+    model: LanguageModel
+    labels: LabelTransform
+    prefix: str = ""
+    """Comes before a text, as a space does for Whisper's tokenizer."""
+    reads_prose: bool = False
+    """Whether a text in capitals has to be put in sentence case for it."""
+
+
+class LmBundle(NamedTuple):
+    spec: LmSpec
+    tokenizer: Tokenizer
+    variables: Variables
+
+
+def bundled(
+    folder: Path, spec: ModelSpec | LmSpec, tokenizer: Tokenizer, variables: Variables
+) -> Bundle | LmBundle:
+    """What was read from a folder, with any low-rank updates already merged."""
+    if isinstance(spec, LmSpec):
+        return LmBundle(spec, tokenizer, variables)
+    return Bundle(replace(spec, lora=None), tokenizer, variables, source_in(folder))
 
 
 def copy_settings(source: Path, target: Path) -> None:
@@ -56,22 +87,39 @@ def source_in(folder: Path) -> Path | None:
     return folder / SOURCE if (folder / SOURCE).is_dir() else None
 
 
-def write_spec(folder: Path, spec: ModelSpec, **notes: Any) -> None:
+def write_spec(folder: Path, spec: ModelSpec | LmSpec, **notes: Any) -> None:
     header = {"format_version": FORMAT_VERSION, **notes, "spec": to_json(spec)}
     write_json(folder / SPEC_FILE, header)
 
 
 def read_spec(folder: Path) -> tuple[ModelSpec, Tokenizer]:
+    spec, tokenizer = read_any_spec(folder)
+    if isinstance(spec, LmSpec):
+        raise not_a_recognizer(str(folder))
+    return spec, tokenizer
+
+
+def not_a_recognizer(name: str) -> ZooError:
+    return ZooError(
+        f"{name} is a language model, not a recogniser. Give it as --lm or --rescore-lm."
+    )
+
+
+def read_any_spec(folder: Path) -> tuple[ModelSpec | LmSpec, Tokenizer]:
     header = read_versioned(folder / SPEC_FILE, FORMAT_VERSION)
     try:
         spec = from_json(header.get("spec"))
-        if not isinstance(spec, ModelSpec):
+        if not isinstance(spec, ModelSpec | LmSpec):
             raise ZooError("It has no spec.")
     except ZooError as error:
         raise ZooError(f"{folder / SPEC_FILE}: {error}") from None
     if (tokenizer := find_tokenizer(folder)) is None:
         raise ZooError(f"{folder} has lost its tokenizer.")
-    ctc = spec.model.ctc
-    if ctc is not None and ctc.blank_token is None and ctc.vocabulary != tokenizer.size:
+    if isinstance(spec, LmSpec):
+        fits = spec.model.vocabulary == tokenizer.size + 1
+    else:
+        ctc = spec.model.ctc
+        fits = ctc is None or ctc.blank_token is not None or ctc.vocabulary == tokenizer.size
+    if not fits:
         raise ZooError(f"{folder / tokenizer.filename} is not the tokenizer of this model.")
     return spec, tokenizer

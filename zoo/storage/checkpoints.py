@@ -14,7 +14,7 @@ from orbax.checkpoint import checkpoint_managers as policies
 from zoo.errors import ZooError
 from zoo.files import is_remote, read_json
 from zoo.models.lora import merge_updates
-from zoo.storage.bundle import Bundle, read_spec, source_in
+from zoo.storage.bundle import Bundle, LmBundle, bundled, read_any_spec
 from zoo.storage.trees import failure_as, read_tree, read_variables
 
 FOLDER, NOTES = "checkpoints", "metrics/metrics"
@@ -112,9 +112,9 @@ def choose_steps(workdir: Path, step: int | None = None, average: int | None = N
     return sorted(score["step"] for score in scores[:average])
 
 
-def read_workdir(workdir: Path, steps: list[int]) -> Bundle:
+def read_workdir(workdir: Path, steps: list[int]) -> Bundle | LmBundle:
     """The model with the mean of its weights, or of their moving averages, at `steps`."""
-    spec, tokenizer = read_spec(workdir)
+    spec, tokenizer = read_any_spec(workdir)
     folders = [workdir / FOLDER / str(step) for step in steps]
     item = "average" if (folders[0] / "average").exists() else "variables"
     trees = (merge_updates(read_variables(folder / item, spec)) for folder in folders)
@@ -122,4 +122,4 @@ def read_workdir(workdir: Path, steps: list[int]) -> Bundle:
     for tree in trees:
         total = jax.tree.map(np.add, total, tree)
     mean = jax.tree.map(lambda x: x / len(steps), total)
-    return Bundle(dataclasses.replace(spec, lora=None), tokenizer, mean, source_in(workdir))
+    return bundled(workdir, spec, tokenizer, mean)

@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from zoo.errors import ZooError
 from zoo.models import Variables
 from zoo.runtime import data_mesh
-from zoo.storage.bundle import ModelSpec
+from zoo.storage.bundle import LmSpec, ModelSpec
 
 
 @contextmanager
@@ -44,9 +44,9 @@ def read_tree(path: Path, like: Any, alone: bool = False) -> Any:
         return checkpointer.restore(str(path.absolute()), like)
 
 
-def read_variables(path: Path, spec: ModelSpec) -> Variables:
+def read_variables(path: Path, spec: ModelSpec | LmSpec) -> Variables:
     like = spec.model.shapes()
-    if spec.lora is not None:
+    if isinstance(spec, ModelSpec) and spec.lora is not None:
         like = jax.eval_shape(spec.lora.add, like, jax.random.key(0))
     sharding = NamedSharding(data_mesh(jax.local_devices()[:1]), PartitionSpec())
     like = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), like)
