@@ -14,7 +14,7 @@ def test_a_shipped_config_builds_and_survives_json_and_gin(name, tmp_path):
     recipe = read_config(name)
     if not isinstance(recipe.model, Pretrained):
         assert recipe.objective.prepare(recipe.model, 10).shapes()["params"].keys() >= set(
-            recipe.model.heads
+            recipe.model.heads if recipe.hears else ["embedding", "output"]
         )
     (tmp_path / "resolved.gin").write_text(write_config(recipe))
     assert from_json(to_json(recipe)) == recipe == read_config(tmp_path / "resolved.gin")

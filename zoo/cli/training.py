@@ -50,11 +50,14 @@ def train(
         list[str] | None,
         Option(
             metavar="DATA[:WEIGHT]",
-            help="A folder of manifests or of shards, or tfds:NAME. Repeatable.",
+            help="A folder of manifests or of shards, tfds:NAME, or text for an LM. Repeatable.",
         ),
     ] = None,
     init: Annotated[
         str | None, Option(help="The model, as for --model, that the config starts from.")
+    ] = None,
+    lm: Annotated[
+        str | None, Option(help="The neural LM to fuse with, or to start a predictor from.")
     ] = None,
     steps: Annotated[
         int | None, Option(min=1, help="Stop at this step, leaving the schedule as it is.")
@@ -89,12 +92,19 @@ def train(
             log.info("--devices reads no data. Leave it out to check the data.")
         print(zoo.training.estimate(config, devices, **shared))
     elif dry_run:
-        print(zoo.training.dry_run(config, data or (), workdir=workdir, seed=seed, **shared))
+        print(zoo.training.dry_run(config, data or (), workdir=workdir, lm=lm, seed=seed, **shared))
     elif workdir is None:
         raise zoo.ZooError("Training needs --workdir.")
     else:
         zoo.train(
-            config, workdir, data or (), steps=steps, seed=seed, allow_cpu=allow_cpu, **shared
+            config,
+            workdir,
+            data or (),
+            lm=lm,
+            steps=steps,
+            seed=seed,
+            allow_cpu=allow_cpu,
+            **shared,
         )
 
 

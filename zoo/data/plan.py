@@ -35,6 +35,10 @@ class Batching:
     """Rows come in multiples of this, so that a mesh that divides it needs no empty ones."""
     temperature: Positive = 1.0
     """Corpora are heard in proportion to their hours to the power of 1 / temperature."""
+    tokens: Size = 4096
+    """For a language model, in place of `seconds`."""
+    max_tokens: Size = 1024
+    """For a language model: longer sentences are left out and counted."""
 
     def __post_init__(self) -> None:
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
@@ -107,6 +111,7 @@ class Plan:
     """Each bucket is shuffled and cut into even batches, and the batches are shuffled.
 
     With a window, all batches have one shape, and clips of different `groups` never share one.
+    Bucket lengths are multiples of `step_size`.
     """
 
     def __init__(
@@ -119,12 +124,16 @@ class Plan:
         window: Window | None = None,
         groups: Int[np.ndarray, " N"] | None = None,
         mixture: Mixture | None = None,
+        step_size: int = GRAIN,
     ) -> None:
+        self._step_size = step_size
         self._seed, self._speeds = seed, np.array(batching.speeds, float)
         self._stored = functools.lru_cache(256)(self._permutation)
-        histogram = np.zeros(int(samples.max() / self._speeds.min() / GRAIN) + 2, int)
+        histogram = np.zeros(int(samples.max() / self._speeds.min() / step_size) + 2, int)
         for _, lengths in self._lengths(samples):
-            histogram += np.bincount(np.ceil(lengths / GRAIN).astype(int), minlength=len(histogram))
+            histogram += np.bincount(
+                np.ceil(lengths / step_size).astype(int), minlength=len(histogram)
+            )
         limits = bucket_limits(
             np.flatnonzero(histogram), histogram[histogram > 0], batching.buckets
         )
@@ -138,7 +147,7 @@ class Plan:
                 places = max(round(len(members) * (mixture.repeats[key[2]] if mixture else 1)), 1)
                 streams.append(_Stream(members, places, sorted(found).index(key)))
                 most_tokens, heard = max(most_tokens, most), heard + total * places / len(members)
-            count, limit = sum(stream.places for stream in streams), limits[bucket] * GRAIN
+            count, limit = sum(stream.places for stream in streams), limits[bucket] * step_size
             rows = batching.rows((window.samples if window else limit) / sample_rate)
             if window is None:
                 batches = -(-count // rows)
@@ -205,7 +214,7 @@ class Plan:
                     0 if x is None else x[first : first + len(lengths) // speeds].repeat(speeds)
                     for x in (groups, corpora, tokens)
                 )
-                buckets = np.searchsorted(limits, np.ceil(lengths / GRAIN))
+                buckets = np.searchsorted(limits, np.ceil(lengths / self._step_size))
                 keys = np.ravel_multi_index((group, buckets, corpus), sizes)
                 order, start = np.argsort(keys, kind="stable"), first * speeds
                 for run in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):

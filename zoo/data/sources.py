@@ -1,4 +1,4 @@
-"""What `--data` names: a folder of manifests or shards, or a TFDS dataset, and its weight."""
+"""What `--data` names: a folder of manifests or shards, a TFDS dataset or text, and its weight."""
 
 import math
 from pathlib import Path
@@ -8,6 +8,8 @@ from zoo.data.packing import Split
 from zoo.data.tfds import PREFIX
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path
+
+TEXT_SUFFIXES = (".txt", ".txt.gz", ".jsonl")
 
 
 class DataSource(NamedTuple):
@@ -51,6 +53,20 @@ class DataSource(NamedTuple):
         if len(found) < 2 and splits[0] not in packed:
             raise ZooError(f"{folder} is not a folder with train.jsonl and dev.jsonl.")
         return found
+
+    def texts(self) -> list[Path]:
+        """For a language model: the file of its training text, and that of its dev text if any."""
+        if self.tfds is not None:
+            raise ZooError(f"A language model reads files. First run `zoo shard {self.name} DIR`.")
+        if (path := as_path(self.name)).is_file():
+            return [path]
+        train, dev = (
+            [file for suffix in TEXT_SUFFIXES if (file := path / f"{split}{suffix}").is_file()][:1]
+            for split in ("train", "dev")
+        )
+        if not train:
+            raise ZooError(f"{path} is not a text file, or a folder with train.txt or train.jsonl.")
+        return train + dev
 
 
 def _is_number(text: str) -> bool:

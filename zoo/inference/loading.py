@@ -70,10 +70,14 @@ def locate(name: str) -> tuple[Path, int | None]:
 
 def read_model(name: str) -> Bundle:
     """Anything that `load` takes, with its weights still on the host."""
-    bundle = read_own(name) or read_pretrained(checkpoint_folder(name, family_of))
-    if isinstance(bundle, LmBundle):
+    if isinstance(bundle := read_any(name), LmBundle):
         raise not_a_recognizer(name)
     return bundle
+
+
+def read_any(name: str) -> Bundle | LmBundle:
+    """The same, or a language model that was trained here."""
+    return read_own(name) or read_pretrained(checkpoint_folder(name, family_of))
 
 
 def read_own(name: str) -> Bundle | LmBundle | None:

@@ -7,7 +7,8 @@ from zoo.models.hubert import Hubert
 from zoo.models.lora import LoRA
 from zoo.models.masked_prediction import PretrainingHead
 from zoo.models.neural_transducer import NeuralTransducer
-from zoo.models.objectives import Objective
+from zoo.models.next_token import NextToken
+from zoo.models.objectives import Model, Objective
 from zoo.models.outcome import Outcome
 from zoo.models.self_supervised import SelfSupervised
 from zoo.models.speech_model import SpeechModel, Variables
@@ -19,7 +20,9 @@ __all__ = [
     "Head",
     "Hubert",
     "LoRA",
+    "Model",
     "NeuralTransducer",
+    "NextToken",
     "Objective",
     "Outcome",
     "PretrainingHead",

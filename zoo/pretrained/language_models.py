@@ -96,7 +96,7 @@ DISTILBERT = Layout(
 
 
 class _Plain(Checkpoint):
-    """Shows GPT-2's joined and transposed kernels, and BERT's old names, in PyTorch's usual form."""
+    """Gives GPT-2's joined, transposed kernels and BERT's old names PyTorch's usual form."""
 
     @functools.cached_property
     def files(self) -> dict[str, Any]:
@@ -141,9 +141,11 @@ def _gpt2(checkpoint: Checkpoint, config: Settings) -> tuple[LmSpec, Tokenizer]:
 
 def _bert(checkpoint: Checkpoint, config: Settings) -> tuple[LmSpec, Tokenizer]:
     checkpoint.require(config, position_embedding_type="absolute", is_decoder=False)
-    sizes = "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"
     encoder = TransformerEncoder(
-        *(config[name] for name in sizes),
+        width=config["hidden_size"],
+        layers=config["num_hidden_layers"],
+        heads=config["num_attention_heads"],
+        hidden=config["intermediate_size"],
         activation=_activation(checkpoint, config["hidden_act"]),
         norm="post",
         positions="none",

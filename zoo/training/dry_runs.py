@@ -12,15 +12,17 @@ import numpy as np
 
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path, read_json
+from zoo.models import Variables
 from zoo.models.lora import merge_updates
 from zoo.runtime import keep_compilations
 from zoo.text import find_tokenizer
+from zoo.training.modalities import AnySetup, modality_of
 from zoo.training.recipe import Recipe
 from zoo.training.run import Data, recipe_of, sources_of
 from zoo.training.scoring import own_text
 from zoo.training.setup import Setup
-from zoo.training.stages import run_stages, with_measured
 from zoo.training.step import initial_state, mean_loss
+from zoo.training.text_setup import TextSetup
 from zoo.training.workdir import RUN_FILE, Run, claim
 
 log = logging.getLogger(__name__)
@@ -51,29 +53,51 @@ class DryRun(NamedTuple):
         return "\n".join(lines)
 
 
+class TextDryRun(NamedTuple):
+    parameters: int
+    sentences: int
+    left_out: dict[str, int]
+    examples: int
+    loss: float
+
+    def __str__(self) -> str:
+        lines = [
+            f"Parameters: {self.parameters:,}",
+            f"Sentences to train on: {self.sentences:,}",
+            *(f"Left out: {count:,} that {reason}" for reason, count in self.left_out.items()),
+            f"Loss on {self.examples} examples: {self.loss:.3f}",
+        ]
+        return "\n".join(lines)
+
+
 def dry_run(
     config: PathLike | Recipe,
     data: Data = (),
     *,
     workdir: PathLike | None = None,
     init: PathLike | None = None,
+    lm: PathLike | None = None,
     seed: int | None = None,
     bindings: Sequence[str] = (),
-) -> DryRun:
+) -> DryRun | TextDryRun:
     """Runs the stages in a temporary folder, and then the untrained model, on one device.
 
     A `workdir` is only read, for a tokenizer of your own and for the data of its run.
     """
-    recipe, sources = recipe_of(config, bindings), sources_of(data)
+    recipe, sources = recipe_of(config, bindings, lm), sources_of(data)
     keep_compilations()
     with tempfile.TemporaryDirectory() as scratch:
         if workdir is not None:
             _borrow_tokenizer(folder := as_path(workdir), Path(scratch))
             sources = sources or (Run.read(folder).data if (folder / RUN_FILE).exists() else [])
         with claim(Path(scratch), recipe, sources, seed, init) as run:
-            given = run_stages(run, resuming=False)
-            (setup := Setup.read(run)).describe()
-            return _try(setup, with_measured(run.workdir, given))
+            modality = modality_of(recipe)
+            given = modality.run_stages(run, False)
+            (setup := modality.read_setup(run)).describe()
+            variables = _first_weights(setup, modality.starting_weights(setup, given))
+            return (
+                _try(setup, variables) if isinstance(setup, Setup) else _try_text(setup, variables)
+            )
 
 
 def _borrow_tokenizer(workdir: Path, scratch: Path) -> None:
@@ -82,9 +106,20 @@ def _borrow_tokenizer(workdir: Path, scratch: Path) -> None:
         tokenizer.save(scratch)
 
 
-def _try(setup: Setup, given: dict) -> DryRun:
+def _first_weights(setup: AnySetup, given: Variables) -> Variables:
+    recipe, model = setup.run.recipe, setup.spec.model
+    return jax.jit(lambda x: initial_state(recipe, model, recipe.seed, x).variables)(given)
+
+
+def _try_text(setup: TextSetup, variables: Variables) -> TextDryRun:
+    batch, index = setup.pipeline(lambda rows: np.arange(EXAMPLES)).load(0).batch, setup.index
+    loss_of = jax.jit(functools.partial(mean_loss, setup.run.recipe, setup.spec.model))
+    size, loss = sum(x.size for x in jax.tree.leaves(variables)), loss_of(variables, batch, 0)[0]
+    return TextDryRun(size, len(index), index.left_out, int(batch.real.sum()), float(loss))
+
+
+def _try(setup: Setup, variables: Variables) -> DryRun:
     recipe, model, plan = setup.run.recipe, setup.spec.model, setup.plan
-    variables = jax.jit(lambda x: initial_state(recipe, model, recipe.seed, x).variables)(given)
     loss_of = jax.jit(functools.partial(mean_loss, recipe, model))
     # Two shapes are enough to compile: the longest, and the first that the run would meet.
     shapes, pipeline = (

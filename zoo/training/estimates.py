@@ -91,6 +91,10 @@ def estimate(
     if not 1 <= devices <= MOST_DEVICES:
         raise ZooError(f"The number of devices must be from 1 to {MOST_DEVICES}, not {devices}.")
     recipe = recipe_of(config, bindings)
+    if not recipe.hears or recipe.fusion:
+        raise ZooError(
+            "--devices estimates neither a language model nor a fused one. Use --dry-run alone."
+        )
     if init is not None and isinstance(recipe.model, Pretrained):
         recipe = recipe.starting_from(str(init))
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
@@ -114,11 +118,11 @@ def stand_ins(recipe: Recipe) -> tuple[SpeechModel, Shape]:
     )
     if isinstance(recipe.model, SpeechModel):
         spec = ModelSpec(with_teacher(recipe.model)[0], LabelTransform(), 0)
-    elif recipe.model.model:
+    elif isinstance(recipe.model, Pretrained) and recipe.model.model:
         spec = read_base(recipe.model).spec
     else:
         raise ZooError("This config fine-tunes a model. Name one with --init.")
-    if isinstance(recipe.model, SpeechModel) or recipe.model.head == "new":
+    if not isinstance(recipe.model, Pretrained) or recipe.model.head == "new":
         spec = sized(recipe, spec, vocabulary, [Utterance("", Path(), language="en")])
     model, batching, rate = spec.model, recipe.batching, spec.model.front_end.sample_rate
     longest = math.ceil(batching.max_seconds * rate / min(batching.speeds))

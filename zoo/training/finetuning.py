@@ -16,7 +16,7 @@ from zoo.inference import Recognizer, Transcript
 from zoo.inference.loading import read_model
 from zoo.inference.options import takes_language
 from zoo.models.speech_model import HEADS, SpeechModel, Variables
-from zoo.nn import CtcHead
+from zoo.nn import CtcHead, FusedDecoder
 from zoo.storage.bundle import Bundle
 from zoo.text import LabelTransform, Tokenizer, language_code
 from zoo.training.recipe import Pretrained, WarmStart
@@ -31,7 +31,7 @@ def read_base(pretrained: Pretrained) -> Bundle:
     spec, model, variables = bundle.spec, bundle.spec.model, bundle.variables
     if pretrained.dropout is not None:
         parts = {name: part for name in ("encoder", "decoder") if (part := getattr(model, name))}
-        changed = {name: x.clone(dropout=pretrained.dropout) for name, x in parts.items()}
+        changed = {name: _with_dropout(x, pretrained.dropout) for name, x in parts.items()}
         if (head := model.transducer) is not None:
             predictor = head.predictor.clone(dropout=pretrained.dropout)
             changed["transducer"] = head.clone(predictor=predictor)
@@ -54,6 +54,12 @@ def read_base(pretrained: Pretrained) -> Bundle:
             f"{pretrained.model} has no head. Give it one for CTC with finetune/new_head."
         )
     return bundle._replace(spec=dataclasses.replace(spec, model=model), variables=variables)
+
+
+def _with_dropout(part: Any, rate: float) -> Any:
+    if isinstance(part, FusedDecoder):  # Its language model is frozen.
+        return part.clone(decoder=part.decoder.clone(dropout=rate))
+    return part.clone(dropout=rate)
 
 
 def without(variables: Variables, *parts: str) -> Variables:

@@ -11,7 +11,7 @@ from jax.extend import core
 
 from zoo.data.batch import Batch
 from zoo.data.plan import Shape
-from zoo.models import SpeechModel, Variables
+from zoo.models import Model, Variables
 from zoo.runtime import on_cpu, traced_with
 from zoo.training.recipe import Recipe
 from zoo.training.step import mean_loss
@@ -30,7 +30,7 @@ PEAK_TFLOPS = {
 """The makers' figures for dense bfloat16."""
 
 
-def model_flops(recipe: Recipe, model: SpeechModel, variables: Variables, shape: Shape) -> float:
+def model_flops(recipe: Recipe, model: Model, variables: Variables, shape: Shape) -> float:
     """Of a step's matrix products and convolutions, forward and backward, with none recomputed."""
 
     def loss(trained: Any, variables: Variables, batch: Batch) -> jax.Array:

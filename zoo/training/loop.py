@@ -20,10 +20,9 @@ from zoo.training.hosts import is_first_host
 from zoo.training.mesh import Layout
 from zoo.training.meter import Meter
 from zoo.training.metrics import MetricsWriter
+from zoo.training.modalities import AnySetup, modality_of
 from zoo.training.programs import Programs
 from zoo.training.recipe import Pretrained
-from zoo.training.scoring import DevLoss, ErrorRate
-from zoo.training.setup import Setup
 from zoo.training.signals import preemption, profiling
 from zoo.training.step import TrainState
 from zoo.training.trainable import trainable
@@ -33,11 +32,11 @@ MOST_SKIPPED_IN_A_ROW = 20
 
 
 class Trainer:
-    def __init__(self, setup: Setup, layout: Layout) -> None:
+    def __init__(self, setup: AnySetup, layout: Layout) -> None:
         self.setup, self.layout, (self.workdir, self.recipe, _) = setup, layout, setup.run
         self.pipeline = setup.pipeline(layout.share.rows)
         self.programs = Programs(self.recipe, setup.spec.model, layout)
-        self.score = (ErrorRate if self.recipe.objective.needs_text else DevLoss)(setup, layout)
+        self.score = modality_of(self.recipe).scorer(setup, layout)
         self._metrics: MetricsWriter | None = None
 
     def run(self, first: int, last: int, given: Variables) -> None:
@@ -45,7 +44,7 @@ class Trainer:
         every, plan = self.recipe.monitoring, self.setup.plan
         state, steps, flops = self._start(first, last, given)
         lost = read_notes(self.workdir, first).get("skipped_clips", 0) if first else 0
-        meter = Meter(self.setup.rate, peak_flops(every.peak_tflops), lost)
+        meter = Meter(self.setup.throughput, self.setup.rate, peak_flops(every.peak_tflops), lost)
         with ExitStack() as stack:
             is_preempted = stack.enter_context(preemption())
             checkpoints = stack.enter_context(
@@ -81,7 +80,7 @@ class Trainer:
                     if self._metrics is not None:
                         self._metrics.publish()
                     notes = {"permanent": permanent, "skipped_clips": meter.lost}
-                    notes["by_loss"] = not self.recipe.objective.needs_text
+                    notes["by_loss"] = self.score.by_loss
                     checkpoints.save(step, score.error if score else None, state._asdict(), **notes)
                 dev_text = f", {score.description}" if score else dev_text
                 status = f"loss {values['loss']:.3f}{dev_text}"

@@ -15,8 +15,9 @@ MOST_NAMED = 1000
 
 
 class Meter:
-    def __init__(self, sample_rate: int, peak_flops: float, lost: int) -> None:
-        self._rate, self._peak_flops, self._named = sample_rate, peak_flops, set[str]()
+    def __init__(self, throughput: str, rate: int, peak_flops: float, lost: int) -> None:
+        self._throughput = throughput
+        self._rate, self._peak_flops, self._named = rate, peak_flops, set[str]()
         self.lost = self._lost_before = lost
         """How many times a clip has been passed over, on any host, since the run began."""
         self._clips = 0
@@ -48,7 +49,7 @@ class Meter:
         seconds = time.perf_counter() - self._began
         self.lost, self._clips = self.lost + int(lost), self._clips + int(clips)
         return {
-            "audio_seconds_per_second": samples / self._rate / seconds,
+            self._throughput: samples / self._rate / seconds,
             "padding": 1 - samples / room,
             "input_wait": self._waited / seconds,
             "mfu": flops / seconds / self._peak_flops,

@@ -11,7 +11,7 @@ from jax import Array
 
 from zoo.data.batch import Batch
 from zoo.data.plan import Shape
-from zoo.models import SpeechModel, Variables
+from zoo.models import Model, Variables
 from zoo.training.mesh import Layout
 from zoo.training.recipe import Recipe
 from zoo.training.step import TrainState, initial_state, train_step
@@ -20,7 +20,7 @@ from zoo.training.step import TrainState, initial_state, train_step
 @dataclass(frozen=True)
 class Programs:
     recipe: Recipe
-    model: SpeechModel
+    model: Model
     layout: Layout
 
     @functools.cached_property

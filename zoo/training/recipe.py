@@ -8,7 +8,8 @@ from zoo.data.filters import Filters
 from zoo.data.noise import Noise
 from zoo.data.plan import Batching
 from zoo.errors import ZooError
-from zoo.models import LoRA, Objective, SpeechModel, Supervised
+from zoo.models import LoRA, NextToken, Objective, SpeechModel, Supervised
+from zoo.nn import DeepFusion, FusedDecoder, Gate, LanguageModel
 from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
 from zoo.training.mesh import Mesh
 from zoo.training.multitask import Multitask
@@ -55,7 +56,10 @@ class Pretrained:
 @component
 @dataclass(frozen=True)
 class WarmStart:
-    """Starts the recipe's own architecture from the encoder of a model that has the same one."""
+    """Starts the recipe's own architecture from the encoder of a model that has the same one.
+
+    A language model takes only its tokenizer and label transform.
+    """
 
     model: str = ""
     """Anything that `zoo.load` takes. `--init` sets it."""
@@ -64,7 +68,7 @@ class WarmStart:
 @component
 @dataclass(frozen=True)
 class Recipe:
-    model: SpeechModel | Pretrained
+    model: SpeechModel | Pretrained | LanguageModel
     steps: Size
     """The length of the schedule, and where a run stops unless told otherwise."""
     objective: Objective = Supervised()
@@ -84,8 +88,21 @@ class Recipe:
     mesh: Mesh = Mesh()
     filters: Filters = Filters()
     noise: Noise | None = None
+    lm: str = ""
+    """A neural language model, to fuse with or else to start a transducer's predictor from.
+    `--lm` sets it."""
+    fusion: Gate | None = None
+    """Joins that model, frozen, to the attention decoder."""
 
     def __post_init__(self) -> None:
+        if self.hears == isinstance(self.objective, NextToken):
+            raise ZooError("A language model and Recipe.objective = @NextToken() go together.")
+        if not self.hears:
+            names = "lora", "multitask", "noise", "lm", "fusion"
+            if given := [name for name in names if getattr(self, name)]:
+                raise ZooError(f"Recipe.{given[0]} is for recognisers, not language models.")
+            return
+        self._check_lm()
         if not self.objective.needs_text and (self.multitask or isinstance(self.model, Pretrained)):
             raise ZooError("SelfSupervised needs a SpeechModel, and takes no Recipe.multitask.")
         if isinstance(self.model, SpeechModel):
@@ -95,6 +112,28 @@ class Recipe:
             raise ZooError(
                 "Recipe.warm_start and Recipe.multitask need a SpeechModel, not Pretrained."
             )
+
+    def _check_lm(self) -> None:
+        is_pretrained, is_deep = (
+            isinstance(self.model, Pretrained),
+            isinstance(self.fusion, DeepFusion),
+        )
+        if isinstance(getattr(self.model, "decoder", None), FusedDecoder):
+            raise ZooError("Give SpeechModel.decoder a plain decoder, and set Recipe.fusion.")
+        if (self.lm or self.fusion) and not self.objective.needs_text:
+            raise ZooError("SelfSupervised writes no text, and so takes no language model.")
+        if is_deep and (not is_pretrained or self.lora):
+            raise ZooError(
+                "DeepFusion trains only its gate, on a finished recogniser: it needs "
+                "Recipe.model = @Pretrained(), and no LoRA."
+            )
+        if is_pretrained and (self.lm or self.fusion) and not is_deep:
+            raise ZooError("A Pretrained model takes a language model only through DeepFusion.")
+
+    @property
+    def hears(self) -> bool:
+        """Whether it trains on audio, as all but a language model do."""
+        return not isinstance(self.model, LanguageModel)
 
     @property
     def origin(self) -> Pretrained | WarmStart | None:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -11,16 +12,15 @@ from zoo.components import from_json, to_json
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path
-from zoo.models import SpeechModel, Variables
+from zoo.models import Variables
 from zoo.runtime import keep_compilations, on_cpu
 from zoo.storage.checkpoints import saved_steps
 from zoo.training.config import read_config
 from zoo.training.hosts import is_first_host, join_hosts, on_every_host, on_first_host
 from zoo.training.loop import Trainer
 from zoo.training.mesh import Layout
-from zoo.training.recipe import Recipe
-from zoo.training.setup import Setup
-from zoo.training.stages import given_weights, run_stages, with_measured
+from zoo.training.modalities import Modality, modality_of
+from zoo.training.recipe import Pretrained, Recipe
 from zoo.training.workdir import RUN_FILE, Run, claim
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def train(
     data: Data = (),
     *,
     init: PathLike | None = None,
+    lm: PathLike | None = None,
     steps: int | None = None,
     seed: int | None = None,
     bindings: Sequence[str] = (),
@@ -46,8 +47,10 @@ def train(
         config: A .gin file, the name of a shipped config, or a Recipe.
         workdir: Where checkpoints and metrics go.
         data: Folders of manifests or shards, or `tfds:NAME`, each with an optional `:WEIGHT`.
-            A resumed run recalls its own.
-        init: The model to fine-tune, or to take the encoder of. A resumed run recalls its own.
+            A language model takes text files too. A resumed run recalls its own.
+        init: The model to fine-tune, or to take the encoder of; for a language model, the one
+            whose tokens it learns. A resumed run recalls its own.
+        lm: The language model to fuse with, or to start a predictor from. It is recalled too.
         steps: Where to stop, counted from the start. It leaves the schedule alone.
         seed: Replaces the config's.
         bindings: gin bindings that override the config's.
@@ -56,7 +59,7 @@ def train(
     if steps is not None and steps < 1:
         raise ZooError(f"The number of steps must be at least 1, not {steps}.")
     join_hosts()
-    recipe, folder = recipe_of(config, bindings), as_path(workdir)
+    recipe, folder = recipe_of(config, bindings, lm), as_path(workdir)
     if on_cpu() and not (allow_cpu or recipe.mesh.allow_cpu):
         raise ZooError(
             "This config is meant for accelerators, and JAX finds only a CPU. Install the cuda or "
@@ -80,28 +83,32 @@ def train(
             return
         if first:
             log.info("Resuming from step %d.", first)
-        trainer, given = _open(folder, layout, resuming=first > 0)
+        trainer, given = _open(folder, modality_of(recipe), layout, resuming=first > 0)
         trainer.run(first, last, given)
 
 
-def _open(workdir: Path, layout: Layout, resuming: bool) -> tuple[Trainer, Variables]:
+def _open(
+    workdir: Path, modality: Modality, layout: Layout, resuming: bool
+) -> tuple[Trainer, Variables]:
     """Runs the stages on the first host. Returns this host's trainer, and the weights it takes."""
     given, trainers = Variables(), list[Trainer]()
 
     def set_up() -> None:
         if not (workdir / RUN_FILE).exists():
             raise ZooError(f"{workdir} has to be on storage that all the hosts share.")
-        (setup := Setup.read(Run.read(workdir))).describe()
+        (setup := modality.read_setup(Run.read(workdir))).describe()
         if not resuming:
-            given.update(with_measured(workdir, given if is_first_host() else given_weights(setup)))
+            given.update(modality.starting_weights(setup, given if is_first_host() else None))
         trainers.append(Trainer(setup, layout))
 
-    on_first_host(lambda: given.update(run_stages(Run.read(workdir), resuming)))
+    on_first_host(lambda: given.update(modality.run_stages(Run.read(workdir), resuming)))
     on_every_host(set_up)
     return trainers[0], given
 
 
-def recipe_of(config: PathLike | Recipe, bindings: Sequence[str]) -> Recipe:
+def recipe_of(
+    config: PathLike | Recipe, bindings: Sequence[str], lm: PathLike | None = None
+) -> Recipe:
     bindings = [bindings] if isinstance(bindings, str) else bindings
     if not isinstance(config, Recipe):
         recipe = read_config(config, bindings)
@@ -109,9 +116,9 @@ def recipe_of(config: PathLike | Recipe, bindings: Sequence[str]) -> Recipe:
         raise ZooError("Bindings apply to a config. Change a Recipe with dataclasses.replace.")
     else:
         recipe = from_json(to_json(config))
-    if isinstance(recipe.model, SpeechModel):
+    if not isinstance(recipe.model, Pretrained):
         recipe.objective.prepare(recipe.model, 1).shapes()  # One that cannot be built fails here.
-    return recipe
+    return recipe if lm is None else replace(recipe, lm=str(lm))
 
 
 def sources_of(data: Data) -> list[DataSource]:

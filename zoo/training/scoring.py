@@ -4,8 +4,9 @@ import dataclasses
 import functools
 import logging
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -17,7 +18,7 @@ from zoo.data.plan import GRAIN, Shape
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.runs import scorable, score_rows, transcribe_rows
 from zoo.inference import Recognizer
-from zoo.models import Outcome, Variables
+from zoo.models import Objective, Outcome, Variables
 from zoo.models.lora import merge_updates
 from zoo.runtime import round_up
 from zoo.storage.bundle import Bundle
@@ -36,6 +37,19 @@ class DevScore(NamedTuple):
     description: str
 
 
+class DevScorer(Protocol):
+    by_loss: ClassVar[bool]
+    """If not, its error is in percent, and checkpoints within a point are averaged."""
+
+    def __call__(self, variables: Variables, step: int) -> DevScore: ...
+
+
+def speech_scorer(setup: Setup, layout: Layout) -> DevScorer:
+    if setup.run.recipe.objective.needs_text:
+        return ErrorRate(setup, layout)
+    return DevLoss(setup, layout)
+
+
 def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list[dict[str, Any]]:
     """An evaluation's rows, of the model's greedy text with nothing to cover for it."""
     recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables))
@@ -47,6 +61,7 @@ def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list
 class ErrorRate:
     setup: Setup
     layout: Layout
+    by_loss: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         _ = self._dev  # One that cannot be scored is refused before the first step.
@@ -81,20 +96,14 @@ class DevLoss:
 
     setup: Setup
     layout: Layout
+    by_loss: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         _ = self._shape
 
     def __call__(self, variables: Variables, step: int) -> DevScore:
-        total: Any = None
-        for first in range(0, len(self.setup.dev), self._shape.rows):
-            found = self._run(variables, self.layout.place(self._load(first)), np.int32(step))
-            found = jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), found)
-            total = found if total is None else jax.tree.map(np.add, total, found)
-        outcome = total._replace(weights=found.weights)
-        metrics = {f"dev_{name}": float(value) for name, value in summarize(outcome).items()}
-        if not any(count for _, count in outcome.losses.values()):
-            metrics["dev_loss"] = math.nan  # Nothing was read, and that is no perfect score.
+        batches = map(self._load, range(0, len(self.setup.dev), self._shape.rows))
+        metrics = dev_metrics(self._run, self.layout, variables, batches, step)
         return DevScore(metrics["dev_loss"], metrics, f"dev loss {metrics['dev_loss']:.3f}")
 
     @functools.cached_property
@@ -133,12 +142,31 @@ class DevLoss:
 
     @functools.cached_property
     def _run(self) -> Any:
-        objective, model = self.setup.run.recipe.objective, self.setup.spec.model
+        return dev_program(self.setup.run.recipe.objective, self.setup.spec.model, self.layout)
 
-        def run(variables: Variables, batch: Batch, step: jax.Array) -> Outcome:
-            with jax.sharding.use_abstract_mesh(self.layout.mesh.abstract_mesh):
-                return over_parts(
-                    lambda x: (None, objective(model, variables, x, None, step)), batch
-                )[1]
 
-        return jax.jit(run, out_shardings=self.layout.whole)
+def dev_program(objective: Objective, model: Any, layout: Layout) -> Any:
+    """The objective with no dropout, over the mesh."""
+
+    def run(variables: Variables, batch: Batch, step: jax.Array) -> Outcome:
+        with jax.sharding.use_abstract_mesh(layout.mesh.abstract_mesh):
+            return over_parts(lambda x: (None, objective(model, variables, x, None, step)), batch)[
+                1
+            ]
+
+    return jax.jit(run, out_shardings=layout.whole)
+
+
+def dev_metrics(
+    program: Any, layout: Layout, variables: Variables, batches: Iterable[Batch], step: int
+) -> dict[str, float]:
+    total: Any = None
+    for batch in batches:
+        found = program(variables, layout.place(batch), np.int32(step))
+        found = jax.tree.map(lambda x: np.asarray(x.addressable_data(0)), found)
+        total = found if total is None else jax.tree.map(np.add, total, found)
+    outcome = total._replace(weights=found.weights)
+    metrics = {f"dev_{name}": float(value) for name, value in summarize(outcome).items()}
+    if not any(count for _, count in outcome.losses.values()):
+        metrics["dev_loss"] = math.nan  # Nothing was read, and that is no perfect score.
+    return metrics

@@ -32,6 +32,8 @@ class Setup:
     tokenizer: Tokenizer
     language: str | None = None
     """For a model that is told each clip's language: that of the clips that state none."""
+    throughput = "audio_seconds_per_second"
+    """The metric that counts a batch's `lengths`, in units of `rate`."""
 
     @classmethod
     def read(cls, run: Run) -> "Setup":

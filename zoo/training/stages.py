@@ -24,6 +24,7 @@ from zoo.files import atomically
 from zoo.models import Hubert, SpeechModel, Variables
 from zoo.storage.bundle import SOURCE, ModelSpec, copy_settings, write_spec
 from zoo.text import Characters, LabelTransform, Tokenizer, Words, find_tokenizer, language_code
+from zoo.training.borrowed_lm import read_lm, with_lm, with_lm_weights
 from zoo.training.clustering import cluster_centres, with_teacher
 from zoo.training.finetuning import fit_labels, read_base, unstated_language, warm_weights
 from zoo.training.recipe import Pretrained, Recipe
@@ -74,16 +75,10 @@ def run_stages(run: Run, resuming: bool) -> Variables:
     return given
 
 
-def given_weights(setup: Setup) -> Variables:
-    """What `run_stages` returned, for the other hosts."""
-    recipe = setup.run.recipe
-    if isinstance(recipe.model, Pretrained):
-        return read_base(recipe.model).variables
-    return _own_weights(recipe, with_teacher(recipe.model)[1], setup.spec.model, setup.tokenizer)
-
-
-def with_measured(workdir: Path, given: Variables) -> Variables:
-    with (workdir / MEASURED).open("rb") as file:
+def starting_weights(setup: Setup, given: Variables | None) -> Variables:
+    """What `run_stages` returned, which the other hosts read for themselves, and its statistics."""
+    given = _given_weights(setup) if given is None else given
+    with (setup.run.workdir / MEASURED).open("rb") as file:
         measured = {("statistics", *name.split("/")): x for name, x in np.load(file).items()}
     return traverse_util.unflatten_dict(traverse_util.flatten_dict(given) | measured)
 
@@ -98,8 +93,31 @@ def sized(
     return recipe.multitask.prepare(spec, vocabulary, clips)
 
 
+def _given_weights(setup: Setup) -> Variables:
+    recipe = setup.run.recipe
+    if isinstance(recipe.model, SpeechModel):
+        teacher = with_teacher(recipe.model)[1]
+        given = _own_weights(recipe, teacher, setup.spec.model, setup.tokenizer)
+    else:
+        assert isinstance(recipe.model, Pretrained)
+        given = read_base(recipe.model).variables
+    return with_lm_weights(recipe, read_lm(recipe), given) if recipe.lm else given
+
+
 def _start(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
     """The model and tokenizer of a new run."""
+    if not (recipe := run.recipe).lm:
+        return _start_recognizer(run, samples)
+    lm = read_lm(recipe)
+    if isinstance(recipe.model, SpeechModel) and find_tokenizer(run.workdir) is None:
+        log.info("Taking the tokenizer of %s.", recipe.lm)
+        lm.tokenizer.save(run.workdir)
+    setup, given = _start_recognizer(run, samples)
+    spec = dataclasses.replace(setup.spec, model=with_lm(recipe, lm, setup.spec, setup.tokenizer))
+    return dataclasses.replace(setup, spec=spec), with_lm_weights(recipe, lm, given)
+
+
+def _start_recognizer(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
     workdir, recipe = run.workdir, run.recipe
     lines = [utterance for sample in samples for utterance in sample.utterances]
     if recipe.objective.needs_text and not any(_texts(recipe, x) for x in lines):
@@ -110,6 +128,7 @@ def _start(run: Run, samples: list[Sample]) -> tuple[Setup, Variables]:
         if base.source is not None:
             copy_settings(base.source, workdir / SOURCE)
     else:
+        assert isinstance(recipe.model, SpeechModel)
         model, given = with_teacher(recipe.model)
         spec = ModelSpec(model, LabelTransform(), 0)
     spec = dataclasses.replace(spec, labels=recipe.labels or fit_labels(spec.labels, lines))

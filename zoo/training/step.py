@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Int
 
 from zoo.data.batch import Batch
-from zoo.models import Outcome, SpeechModel, Variables
+from zoo.models import Model, Outcome, Variables
 from zoo.runtime import traced_with
 from zoo.training.recipe import Recipe
 from zoo.training.trainable import trainable, with_trained
@@ -25,7 +25,7 @@ class TrainState(NamedTuple):
 
 
 def initial_state(
-    recipe: Recipe, model: SpeechModel, seed: Int[Array, ""] | int, given: Variables | None = None
+    recipe: Recipe, model: Model, seed: Int[Array, ""] | int, given: Variables | None = None
 ) -> TrainState:
     """The weights in `given` take the place of random ones."""
     variables = overlaid(model.initialize(jax.random.key(seed)), given or {})
@@ -46,7 +46,7 @@ def overlaid(tree: Any, given: Any) -> Any:
 
 def mean_loss(
     recipe: Recipe,
-    model: SpeechModel,
+    model: Model,
     variables: Variables,
     batch: Batch,
     step: Int[Array, ""],
@@ -59,7 +59,7 @@ def mean_loss(
 
 
 def train_step(
-    recipe: Recipe, model: SpeechModel, state: TrainState, batch: Batch, step: Int[Array, ""]
+    recipe: Recipe, model: Model, state: TrainState, batch: Batch, step: Int[Array, ""]
 ) -> tuple[TrainState, dict[str, Array]]:
     """Takes the step that follows `step` completed ones. One that is not finite changes nothing.
 

@@ -6,9 +6,10 @@ import jax
 
 from zoo.errors import ZooError, unknown
 from zoo.models.lora import DOWN, UP
+from zoo.nn import DeepFusion
 from zoo.training.recipe import Pretrained, Recipe
 
-TEACHER = "pretraining/teacher"
+TEACHER, FUSED_LM, GATE = "pretraining/teacher", "decoder/lm", "decoder/gate"
 
 
 def trainable(recipe: Recipe, params: Any) -> Any:
@@ -16,10 +17,12 @@ def trainable(recipe: Recipe, params: Any) -> Any:
     new_head = isinstance(recipe.model, Pretrained) and recipe.model.head == "new"
 
     # What feeds the encoder is part of it to those who freeze it.
-    frozen = {*recipe.frozen, *["subsampling"] * ("encoder" in recipe.frozen), TEACHER}
+    frozen = {*recipe.frozen, *["subsampling"] * ("encoder" in recipe.frozen), TEACHER, FUSED_LM}
 
     def kept(path: Any, weight: Any) -> Any:
         parts = _parts(path)
+        if isinstance(recipe.fusion, DeepFusion) and GATE not in parts:
+            return None
         is_added = path[-1].key in (DOWN, UP) or (new_head and "ctc" in parts)
         return weight if parts.isdisjoint(frozen) and (is_added or not recipe.lora) else None
 

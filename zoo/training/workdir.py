@@ -61,9 +61,9 @@ class Run(NamedTuple):
 def claim(
     workdir: Path, recipe: Recipe, data: list[DataSource], seed: int | None, init: PathLike | None
 ) -> Iterator[Run]:
-    """Locks the workdir and records the run. Recalls the data, seed and init if not given."""
+    """Locks the workdir and records the run. Recalls the data, seed, init and LM if not given."""
     if not (workdir / RUN_FILE).exists():
-        _manifests(data)  # Checks the data before anything is made.
+        _data_files(data, recipe)  # Checks the data before anything is made.
         if taken := [name for name in WRITTEN if (workdir / name).exists()]:
             raise ZooError(f"{workdir} is not a workdir, and training would replace {some(taken)}.")
     with lease(workdir):
@@ -89,7 +89,10 @@ def _record(
     if recipe.origin or init or repeats:
         name = init or (not repeats and configured) or (recalled and recalled.model) or ""
         recipe = recipe.starting_from(_origin(recipe, str(name)))
-    recipe = from_json(to_json(dataclasses.replace(recipe, seed=seed)))
+    lm = _full_name(recipe.lm or (earlier.recipe.lm if earlier and recalls else ""))
+    if recipe.fusion is not None and not lm:
+        raise ZooError("This config fuses a language model. Name one with --lm.")
+    recipe = from_json(to_json(dataclasses.replace(recipe, seed=seed, lm=lm)))
     run = {
         "format_version": FORMAT_VERSION,
         "data": [source.name for source in data],
@@ -111,9 +114,13 @@ def _record(
 
 
 def _origin(recipe: Recipe, name: str) -> str:
-    """A local model goes by its full path, so that a run resumes from any directory."""
     if not name and isinstance(recipe.origin, Pretrained):
         raise ZooError("This config fine-tunes a model. Name one with --init.")
+    return _full_name(name)
+
+
+def _full_name(name: str) -> str:
+    """A local model goes by its full path, so that a run resumes from any directory."""
     folder, step = locate(name)
     if name and folder.is_dir():
         return str(folder.resolve()) + ("" if step is None else f"@{step}")
@@ -136,14 +143,18 @@ def _refuse_changes(earlier: Run, recipe: Recipe, is_same_data: bool) -> None:
         )
 
 
-def _manifests(data: Sequence[DataSource]) -> list[Path]:
+def _data_files(data: Sequence[DataSource], recipe: Recipe) -> list[Path]:
+    if not recipe.hears:
+        if not data:
+            raise ZooError("A new run needs --data: a text file, or a folder with train.jsonl.")
+        return [path for source in data for path in source.texts()]
     if not data:
         raise ZooError("A new run needs --data: a folder with train.jsonl and dev.jsonl.")
     return [manifest for source in data for manifest in source.manifests()]
 
 
 def _fingerprint(data: Sequence[DataSource], recipe: Recipe) -> str:
-    digest = hashlib.sha256(b"".join(bytes.fromhex(checksum(x)) for x in _manifests(data)))
+    digest = hashlib.sha256(b"".join(bytes.fromhex(checksum(x)) for x in _data_files(data, recipe)))
     for number, source in enumerate(data):
         if source.tfds or source.weight:
             digest.update(f"{number} {source.tfds} {source.weight}".encode())
