@@ -9,7 +9,7 @@ import pytest
 
 import zoo
 from tests.helpers import TINY, digit_rows, noise, quick_compiler, read_jsonl, write_jsonl
-from zoo.models.decoding import decode
+from zoo.models.decoding import decode, hear
 from zoo.training.config import read_config
 from zoo.training.setup import Setup
 from zoo.training.step import initial_state, mean_loss
@@ -188,12 +188,12 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
     samples = noise((4, 50_000))
     for row, clip in enumerate(clips[::-1]):
         samples[row, : lengths[::-1][row]] = zoo.audio.read_audio(clip)
-    found = jax.jit(decode, static_argnums=(0, 1))(
-        model, 1, recognizer.params, samples, np.array([*lengths[::-1], 0])
+    found = jax.jit(greedy, static_argnums=0)(
+        model, recognizer.params, samples, np.array([*lengths[::-1], 0])
     )
     assert found.lengths[3] == 0 and np.isfinite(found.scores).all()
     for row, result in enumerate(before[::-1]):
-        tokens, scores = (np.asarray(x)[row, : found.lengths[row]] for x in found[::3])
+        tokens, scores = (np.asarray(x)[row, : found.lengths[row]] for x in found[:4:3])
         assert tokenizer.decode(tokens.tolist()) == result.text
         if len(tokens) == len(result.words):
             np.testing.assert_allclose(
@@ -204,7 +204,7 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
     pipeline = Setup.read(Run.read(tmp_path / "run")).pipeline()
     half, batch = model.clone(dtype="bfloat16"), pipeline.load(0).batch
     jax.eval_shape(lambda x: mean_loss(recipe, half, x, batch, 0), recognizer.params)
-    jax.eval_shape(lambda x: decode(half, 1, x, *batch[:2]), recognizer.params)
+    jax.eval_shape(lambda x: greedy(half, x, *batch[:2]), recognizer.params)
 
     # The first step's loss, dropout included, is that of the two devices.
     def first_loss(batch):
@@ -213,3 +213,10 @@ def test_it_overfits_exports_reloads_and_keeps_the_invariants(name, two_devices,
 
     logged = read_jsonl(tmp_path / "run" / "metrics.jsonl")[0]["loss"]
     assert float(jax.jit(first_loss)(batch)) == pytest.approx(logged, 1e-4)
+
+
+def greedy(model, variables, samples, lengths):
+    heard = hear(model, variables, samples, lengths)
+    return decode(
+        model, zoo.search.Beam(), samples.shape[1], (variables, None), heard, lengths, None
+    )

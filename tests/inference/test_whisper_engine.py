@@ -23,7 +23,7 @@ def scripted(monkeypatch, answer):
         english = samples.std(1) * np.sqrt(samples.shape[1] / np.maximum(lengths, 1))
         return Heard([], np.stack([english, 1 - english], 1), np.zeros(len(samples)))
 
-    def attempt(self, variables, memories, lengths, asked, options, temperature):
+    def attempt(self, variables, memories, lengths, asked, options, steering, temperature):
         made = {}
         for row, result in asked.items():
             score, looping = answer(lengths[row], temperature)

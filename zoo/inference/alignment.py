@@ -27,7 +27,7 @@ def alignment_of(
     result: Recognized,
 ) -> Alignment:
     """Of a batch's first row. A `Head` of its own kind shows the frames that its search gave."""
-    (spec, tokenizer, variables, _), count = bundle, len(result.tokens)
+    (spec, tokenizer, variables, *_), count = bundle, len(result.tokens)
     model, frame = spec.model, np.arange(-(-lengths[0] // spec.model.frame_samples))
     weights = (frame >= result.frames[:, :1]) & (frame < result.frames[:, 1:])
     if model.head is None and count:

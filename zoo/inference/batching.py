@@ -28,8 +28,8 @@ class Job:
 
     source: Source
     options: Options
-    passages: dict[int, Passage] = field(default_factory=dict)
-    """By the first sample of their pieces."""
+    passages: dict[int, list[Passage]] = field(default_factory=dict)
+    """By the first sample of their pieces, with one for each setting that is tried."""
     samples: int = 0
     error: AudioError | None = None
 

@@ -11,6 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
 from zoo.inference.options import Options
+from zoo.inference.transcript import Hypothesis
 from zoo.models import SpeechModel, Variables
 from zoo.runtime import ROWS
 
@@ -27,11 +28,15 @@ class Recognized(NamedTuple):
     no_speech_probability: float | None = None
     looping: bool = False
     """The text repeats itself, or never ended."""
+    n_best: Sequence[Hypothesis] = ()
+
+    def cut(self, count: int) -> "Recognized":
+        return self._replace(
+            tokens=self.tokens[:count], frames=self.frames[:count], scores=self.scores[:count]
+        )
 
     def silenced(self) -> "Recognized":
-        return self._replace(
-            tokens=[], frames=self.frames[:0], scores=self.scores[:0], looping=False
-        )
+        return self.cut(0)._replace(looping=False, n_best=())
 
 
 class Engine(Protocol):
@@ -43,14 +48,23 @@ class Engine(Protocol):
     def usual_rows(self, samples: int) -> int:
         """How many pieces of a bucket a device takes at once, unless the caller says."""
 
-    def recognize(
+    def listen(
         self,
         variables: Variables,
         samples: Float[np.ndarray, "B N"],
         lengths: Int[np.ndarray, " B"],
+    ) -> Any:
+        """The encoder's work, which any number of searches may share."""
+
+    def recognize(
+        self,
+        variables: Variables,
+        heard: Any,
+        samples: Float[np.ndarray, "B N"],
+        lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        """One result for each of `options`, which differ in language alone.
+        """One result for each of `options`, which differ in language and hotwords alone.
 
         Further rows have length 0, and only fill the batch.
         """

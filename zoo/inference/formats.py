@@ -58,8 +58,16 @@ def _fields(result: Transcript, words: bool) -> dict[str, Any]:
     fields = dataclasses.asdict(result)
     if result.no_speech_probability is None:
         del fields["no_speech_probability"], fields["language_probabilities"]
+    if n_best := fields.pop("n_best"):
+        fields["n_best"] = list(map(listed_parts, n_best))
     timed = [word for segment in fields["segments"] for word in segment.pop("words")]
     return fields | ({"words": timed} if timed or words else {})
+
+
+def listed_parts(hypothesis: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `Hypothesis` that the search had, rounded."""
+    used = {name: x for name, x in hypothesis.items() if x is not None}
+    return {name: round(x, 4) if isinstance(x, float) else x for name, x in used.items()}
 
 
 def _cue(cue: Cue, decimal_mark: str, as_text: Callable[[str], str]) -> str:

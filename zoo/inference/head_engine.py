@@ -10,10 +10,12 @@ from jaxtyping import Float, Int
 
 from zoo.audio.features import RawWaveform
 from zoo.inference.engines import Recognized, compiled
+from zoo.inference.guidance import Guidance
 from zoo.inference.options import Options
+from zoo.inference.ranking import rank
 from zoo.inference.speech_detection import is_invented
 from zoo.models import SpeechModel, Variables
-from zoo.models.decoding import decode, token_limit
+from zoo.models.decoding import Heard, decode, hear, token_limit
 from zoo.runtime import on_cpu, round_up
 from zoo.storage.bundle import ModelSpec
 
@@ -27,6 +29,7 @@ CPU_FRAMES = 400
 class HeadEngine:
     spec: ModelSpec
     mesh: Mesh
+    guidance: Guidance
 
     @property
     def _is_costly(self) -> bool:
@@ -48,20 +51,29 @@ class HeadEngine:
         fitting = CPU_FRAMES * self.spec.model.frame_samples // samples
         return 4 if fitting >= 4 or not self._is_costly else 2 if fitting >= 2 else 1
 
-    def recognize(
+    def listen(
         self,
         variables: Variables,
         samples: Float[np.ndarray, "B N"],
         lengths: Int[np.ndarray, " B"],
+    ) -> Heard:
+        return compiled(hear, self.mesh, self.spec.model)(variables, samples, lengths)
+
+    def recognize(
+        self,
+        variables: Variables,
+        heard: Heard,
+        samples: Float[np.ndarray, "B N"],
+        lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        model, batch = self.spec.model, (variables, samples, lengths, options)
-        results = self._search(model, options[0].beam_size, *batch)
+        model, batch = self.spec.model, (variables, heard, samples.shape[1], lengths, options)
+        results = self._search(model, *batch)
         if options[0].fallback and any(result.looping for result in results):
             if model.ctc is None:
                 others = [without_loop(result) for result in results]
             else:
-                others = self._search(model.clone(decoder=None), 1, *batch)
+                others = self._search(model.clone(decoder=None), *batch)
             results = [
                 new if old.looping else old for old, new in zip(results, others, strict=True)
             ]
@@ -75,26 +87,29 @@ class HeadEngine:
     def _search(
         self,
         model: SpeechModel,
-        beam_size: int,
         variables: Variables,
-        samples: Float[np.ndarray, "B N"],
+        heard: Heard,
+        padded: int,
         lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        search = compiled(decode, self.mesh, model, beam_size)
-        found, endless = jax.device_get(search(variables, samples, lengths)), lengths < 0
+        beam, guide, roots = self.guidance.steer(options, len(lengths))
+        search, kept = compiled(decode, self.mesh, model, beam, padded), beam.kept or beam.size
+        found = jax.device_get(search((variables, guide), heard, lengths, roots))
+        endless = np.zeros(len(found.lengths), bool)
         if model.writes_by_decoder:
-            endless = found.lengths >= token_limit(model, lengths)
-        return [
+            endless = found.lengths >= token_limit(model, lengths).repeat(kept)
+        results = [
             Recognized(
                 found.tokens[row, :count].tolist(),
                 found.frames[row, :count],
                 found.token_scores[row, :count],
-                option.language,
+                options[row // kept].language,
                 looping=bool(endless[row]),
             )
-            for row, (option, count) in enumerate(zip(options, found.lengths, strict=False))
+            for row, count in enumerate(found.lengths[: len(options) * kept])
         ]
+        return [x.result for x in rank(found, results, kept, options[0], self.guidance)]
 
 
 def without_loop(result: Recognized) -> Recognized:
@@ -106,6 +121,4 @@ def without_loop(result: Recognized) -> Recognized:
         count = min(count, changes.max(initial=-1) + 1 + period)
     # The search spread all of its tokens over the piece, so those that stay do the same.
     frames = result.frames[:count] * len(tokens) // max(count, 1)
-    return result._replace(
-        tokens=result.tokens[:count], frames=frames, scores=result.scores[:count]
-    )
+    return result.cut(count)._replace(frames=frames)

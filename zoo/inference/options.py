@@ -7,16 +7,17 @@ from numbers import Integral
 from typing import get_args
 
 from zoo.errors import ZooError, unknown
+from zoo.inference.search_options import SearchOptions
 from zoo.storage.bundle import ModelSpec
 from zoo.text import language_code
 from zoo.text.labels import Script
 
 TASKS = ("transcribe", "translate")
-MOST_BEAMS, MOST_PROMPT_CHARACTERS = 64, 100_000
+MOST_PROMPT_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(SearchOptions):
     language: str | None = None
     """A code such as "de". A model that knows several detects it if this is None."""
     task: str = "transcribe"
@@ -24,7 +25,6 @@ class Options:
     prompt: str | None = None
     """Text that Whisper takes to have come before each piece: names, terms, a style."""
     word_timestamps: bool = False
-    beam_size: int = 1
     speech_detection: bool = True
     """Gives no text for pieces that hold no speech."""
     fallback: bool = True
@@ -48,20 +48,14 @@ class Options:
             raise ZooError("This model cannot choose a script. Multilingual Whisper models can.")
         if self.prompt and (spec.whisper is None or spec.whisper.from_scratch):
             raise ZooError("This model cannot follow a prompt. Whisper models can.")
-        if self.beam_size > 1 and not spec.model.writes_by_decoder:
-            raise ZooError(
-                "This model cannot search with a beam. Whisper models can, as can any attention "
-                "decoder."
-            )
-        return dataclasses.replace(self, language=self._code(spec), script=self._script(spec))
+        searched = self.with_search_of(spec)
+        return dataclasses.replace(searched, language=self._code(spec), script=self._script(spec))
 
     def _check_values(self) -> None:
         if self.task not in TASKS:
             raise unknown("task", self.task, TASKS)
         if self.script not in (None, *get_args(Script)):
             raise unknown("script", str(self.script), get_args(Script))
-        if not (isinstance(self.beam_size, Integral) and 1 <= self.beam_size <= MOST_BEAMS):
-            raise ZooError(f"The beam size must be from 1 to {MOST_BEAMS}, not {self.beam_size!r}.")
         if not (isinstance(self.seed, Integral) and 0 <= self.seed < 2**31):
             raise ZooError(f"The seed must be from 0 to 2**31 - 1, not {self.seed!r}.")
         if (

@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import io
+import itertools
 import logging
 import numbers
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, overload
 
@@ -23,14 +24,17 @@ from zoo.inference.alignment import Alignment, alignment_of
 from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
 from zoo.inference.engines import Engine, compiled, encode
 from zoo.inference.forced_alignment import align
+from zoo.inference.guidance import Guidance
 from zoo.inference.head_engine import HeadEngine
 from zoo.inference.options import Options, takes_language
+from zoo.inference.search_options import GREEDY
 from zoo.inference.transcript import Passage, Transcript
 from zoo.inference.whisper_engine import WhisperEngine
 from zoo.inference.words import passage_of
 from zoo.runtime import data_mesh, keep_compilations
 from zoo.storage.bundle import Bundle
 from zoo.text import language_code
+from zoo.text.hotwords import is_hotword
 
 log = logging.getLogger(__name__)
 Audio = Source | np.ndarray | jax.Array
@@ -51,9 +55,6 @@ class Recognizer:
         keep_compilations()
         self._mesh = data_mesh(jax.local_devices())
         self._spec = spec = bundle.spec
-        self._engine: Engine = HeadEngine(spec, self._mesh)
-        if spec.whisper is not None:
-            self._engine = WhisperEngine(spec, spec.whisper, bundle.tokenizer, self._mesh)
         self.model, self.tokenizer = bundle.spec.model, bundle.tokenizer
         self.languages = bundle.spec.languages
         self.sample_rate = self.model.front_end.sample_rate
@@ -61,6 +62,11 @@ class Recognizer:
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         place = functools.partial(jax.device_put, device=everywhere, may_alias=True)
         self.params = self.model.for_inference(bundle.variables, place)
+        self._guidance = Guidance(bundle._replace(variables=self.params), place)
+        self._engine: Engine = HeadEngine(spec, self._mesh, self._guidance)
+        if spec.whisper is not None:
+            parts = bundle.tokenizer, self._mesh, self._guidance
+            self._engine = WhisperEngine(spec, spec.whisper, *parts)
 
     @property
     def takes_language(self) -> bool:
@@ -85,25 +91,35 @@ class Recognizer:
             raise AudioError("\n".join(failures), results)
         return results if _is_many(audio) else results[0]
 
-    def transcribe_each(
+    def transcribe_each(self, audio: Any, **options: Any) -> Iterator[Transcript | AudioError]:
+        """Yields each recording's transcript, or why it cannot be read, in input order.
+
+        It takes the options of `sweep`.
+        """
+        return (result for (result,) in self.sweep(audio, [{}], **options))
+
+    def sweep(
         self,
         audio: Any,
+        weights: Sequence[Mapping[str, float]],
         *,
         sample_rate: int | None = None,
         language: str | list[str | None] | None = None,
         batch_size: int | None = None,
         on_progress: Callable[[float], object] = lambda seconds: None,
         **options: Any,
-    ) -> Iterator[Transcript | AudioError]:
-        """Yields each recording's transcript, or why it cannot be read, in input order.
+    ) -> Iterator[list[Transcript | AudioError]]:
+        """Yields each recording's transcripts under several weights, from one pass of the encoder.
 
         Args:
             audio: Paths, `Clip`s, `Samples` or arrays.
+            weights: Each maps some options, such as "lm_weight", to the values to try.
             sample_rate: The rate of the arrays, in Hz.
             language: A code such as "de", or one for each recording. Detected if None.
             batch_size: Pieces at a time. By default it suits the model and the devices.
             on_progress: Called after each batch, with the seconds of audio done so far.
-            options: The other fields of `zoo.inference.Options`.
+            options: The other fields of `zoo.inference.Options`. `hotwords` may also be a list
+                with a list for each recording.
         """
         audio = audio if _is_many(audio) else [audio]
         self._need_head()
@@ -111,16 +127,25 @@ class Recognizer:
             raise unknown("option", name, [*known, "sample_rate", "batch_size"])
         if batch_size is not None and not 1 <= batch_size <= MOST_BATCH_ROWS:
             raise ZooError(f"The batch size must be from 1 to {MOST_BATCH_ROWS}, not {batch_size}.")
+        each: dict[str, Any] = {}
         if isinstance(language, list):
-            if len(audio := list(audio)) != len(language):
-                raise ZooError(f"There are {len(audio)} recordings, but {len(language)} languages.")
-            each = [Options(code, **options).fitted_to(self._spec) for code in language]
-            pairs: Iterable = zip(audio, each, strict=True)
-        else:
-            shared = Options(language, **options).fitted_to(self._spec)
-            pairs = ((one, shared) for one in audio)
-        jobs = (Job(_source(one, sample_rate), how) for one, how in pairs)
-        return self._run(jobs, batch_size, on_progress)
+            each["languages"] = language
+        if _is_list_of_lists(options.get("hotwords")):
+            each["lists of hotwords"], options["hotwords"] = options["hotwords"], ()
+        for name, values in each.items():
+            if len(audio := list(audio)) != len(values):
+                raise ZooError(f"There are {len(audio)} recordings, but {len(values)} {name}.")
+        codes = each.get("languages", [language])
+        fitted = {
+            x: self._guidance.prepare(options | {"language": x}) for x in dict.fromkeys(codes)
+        }
+        hows: Iterable[Options] = map(
+            fitted.__getitem__, codes if "languages" in each else itertools.repeat(language)
+        )
+        if "lists of hotwords" in each:
+            hows = map(self._guidance.with_hotwords, hows, each["lists of hotwords"])
+        jobs = (Job(_source(one, sample_rate), how) for one, how in zip(audio, hows, strict=False))
+        return self._run(jobs, weights, batch_size, on_progress)
 
     def encode(self, audio: Audio, *, sample_rate: int | None = None) -> Float[np.ndarray, "T D"]:
         """The encoder's states for one recording, without those of any padding."""
@@ -143,8 +168,9 @@ class Recognizer:
             raise ZooError(f"This model aligns clips of up to {self._spec.max_seconds:g} s.")
         self._need_head()
         batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
-        options = Options(fallback=False).fitted_to(self._spec)
-        (result,) = self._engine.recognize(self.params, *batch, [options])
+        options = self._guidance.prepare({"fallback": False, **GREEDY})
+        heard = self._engine.listen(self.params, *batch)
+        (result,) = self._engine.recognize(self.params, heard, *batch, [options])
         bundle = Bundle(self._spec, self.tokenizer, self.params)
         return alignment_of(bundle, self._mesh, *batch, result)
 
@@ -161,6 +187,10 @@ class Recognizer:
         bundle = Bundle(self._spec, self.tokenizer, self.params)
         return align(bundle, self._engine, self._mesh, source, text, on_progress)
 
+    def subwords(self, text: str) -> list[str]:
+        """A text's tokens, as an n-gram model of subwords names them."""
+        return self._guidance.subwords(text)
+
     def knows(self, language: str) -> bool:
         return language_code(language) in self.languages
 
@@ -172,14 +202,18 @@ class Recognizer:
             )
 
     def _run(
-        self, jobs: Iterable[Job], batch_size: int | None, on_progress: Callable[[float], object]
-    ) -> Iterator[Transcript | AudioError]:
+        self,
+        jobs: Iterable[Job],
+        weights: Sequence[Mapping[str, Any]],
+        batch_size: int | None,
+        on_progress: Callable[[float], object],
+    ) -> Iterator[list[Transcript | AudioError]]:
         rows = batch_size or self._mesh.size * self._engine.usual_rows(self.sample_rate)
         size, done = rows * BATCHES_SORTED_TOGETHER, 0
 
         def recognize(pieces: list[Piece]) -> Iterator[int]:
             batches = form_batches(pieces, self._engine, batch_size, self._mesh.size)
-            return executor.map(lambda batch: self._recognize(*batch), batches)
+            return executor.map(lambda batch: self._recognize(weights, *batch), batches)
 
         # A second batch keeps the device busy while the first waits for memory or for the host.
         with ThreadPoolExecutor(2) as executor:
@@ -191,29 +225,44 @@ class Recognizer:
                 pieces.clear()  # Frees their audio before the next pool is read.
                 for job in finished:
                     passages = [job.passages[start] for start in sorted(job.passages)]
-                    duration = job.samples / self.sample_rate
-                    yield job.error or Transcript.of(passages, duration, job.options.language)
+                    facts = (
+                        job.samples / self.sample_rate,
+                        job.options.language,
+                        job.options.n_best or 0,
+                    )
+                    yield [
+                        job.error or Transcript.of([x[n] for x in passages], *facts)
+                        for n in range(len(weights))
+                    ]
 
-    def _recognize(self, pieces: list[Piece], batch_size: int) -> int:
+    def _recognize(
+        self, weights: Sequence[Mapping[str, Any]], pieces: list[Piece], batch_size: int
+    ) -> int:
         """Adds each piece's text to its job, and returns the number of samples done."""
         length = self._engine.padded_length(len(pieces[0].samples))
         batch = pad_batch([piece.samples for piece in pieces], length, batch_size, self._mesh.size)
-        results = self._engine.recognize(self.params, *batch, [piece.options for piece in pieces])
-        for piece, result in zip(pieces, results, strict=True):
-            if result.looping and self.warns_of_loops:
+        heard, tried = self._engine.listen(self.params, *batch), []
+        for changes in weights:
+            options = [dataclasses.replace(piece.options, **changes) for piece in pieces]
+            tried.append(self._engine.recognize(self.params, heard, *batch, options))
+        tokenizer = self._guidance.tokenizer_for(pieces[0].options)
+        for piece, *results in zip(pieces, *tried, strict=True):
+            if results[0].looping and self.warns_of_loops:
                 span = np.array([piece.start, piece.start + len(piece.samples)]) / self.sample_rate
                 message = "%s, %.1f to %.1f s: the text repeats itself or never ends."
                 log.warning(message, piece.job.source, *span)
-            piece.job.passages[piece.start] = passage_of(piece, result, self._spec, self.tokenizer)
+            piece.job.passages[piece.start] = [
+                passage_of(piece, x, self._spec, tokenizer) for x in results
+            ]
         return sum(len(piece.samples) for piece in pieces)
 
 
 def _in_doubted_languages(pieces: list[Piece]) -> Iterator[Piece]:
     """The pieces that left their recording's language on weak evidence, set to keep to it."""
     for piece in pieces:
-        passages = piece.job.passages
-        own = passages[piece.start]
+        own = piece.job.passages[piece.start][0]
         if piece.options.language is None and own.text and not _is_sure(own):
+            passages = {start: tried[0] for start, tried in piece.job.passages.items()}
             earlier = [
                 start for start in passages if start < piece.start and _is_sure(passages[start])
             ]
@@ -224,6 +273,11 @@ def _in_doubted_languages(pieces: list[Piece]) -> Iterator[Piece]:
 def _is_sure(passage: Passage) -> bool:
     chance = passage.language_probabilities.get(str(passage.language), 1)
     return bool(passage.text) and chance >= SURE_OF_LANGUAGE
+
+
+def _is_list_of_lists(hotwords: Any) -> bool:
+    is_list = isinstance(hotwords, list | tuple) and not any(map(is_hotword, hotwords))
+    return is_list and bool(hotwords) and all(isinstance(x, Iterable) for x in hotwords)
 
 
 def _is_audio(audio: Any) -> bool:

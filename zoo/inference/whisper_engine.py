@@ -14,12 +14,16 @@ from jaxtyping import Float, Int
 
 from zoo.inference import whisper_programs as programs
 from zoo.inference.engines import Recognized, compiled
+from zoo.inference.guidance import Guidance, Steering
 from zoo.inference.options import Options
+from zoo.inference.ranking import rank
 from zoo.inference.speech_detection import is_invented
 from zoo.models import Variables, WhisperTokens
 from zoo.models.timestamps import fit_to_segments
 from zoo.nn import KeysValues, TransformerDecoder
 from zoo.runtime import on_cpu
+from zoo.search import Hypotheses
+from zoo.search.edges import NONE
 from zoo.storage.bundle import ModelSpec
 from zoo.text import Tokenizer
 
@@ -51,6 +55,7 @@ class WhisperEngine:
     tokens: WhisperTokens
     tokenizer: Tokenizer
     mesh: Mesh
+    guidance: Guidance
 
     @property
     def _decoder(self) -> TransformerDecoder:
@@ -63,21 +68,35 @@ class WhisperEngine:
     def usual_rows(self, samples: int) -> int:
         return 4 if on_cpu() else 64
 
-    def recognize(
+    def listen(
         self,
         variables: Variables,
         samples: Float[np.ndarray, "B N"],
         lengths: Int[np.ndarray, " B"],
+    ) -> programs.Heard:
+        listen = compiled(programs.listen, self.mesh, self.spec.model, self.tokens)
+        return listen(variables, samples, lengths)
+
+    def recognize(
+        self,
+        variables: Variables,
+        heard: programs.Heard,
+        samples: Float[np.ndarray, "B N"],
+        lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        listen = compiled(programs.listen, self.mesh, self.spec.model, self.tokens)
-        heard = listen(variables, samples, lengths)
         shared, rate = options[0], self.spec.model.front_end.sample_rate
         opinions = zip(options, *jax.device_get((heard.languages, heard.no_speech)), strict=False)
         pending = {row: self._before_search(*opinion) for row, opinion in enumerate(opinions)}
         best: dict[int, Attempt] = {}
+        steering = self.guidance.steer(options, len(lengths))
         for temperature in TEMPERATURES if shared.fallback else TEMPERATURES[:1]:
-            made = self._attempt(variables, heard.memories, lengths, pending, shared, temperature)
+            if temperature > 0:
+                steering = steering._replace(beam=steering.beam._replace(size=1, kept=1))
+                # A hotword's bonus can pay for saying it over and over.
+                steering.roots[[row for row in pending if best[row].result.looping]] = NONE
+            batch = variables, heard.memories, lengths, pending
+            made = self._attempt(*batch, shared, steering, temperature)
             for row, attempt in made.items():
                 screened = temperature == 0 and shared.speech_detection
                 if screened and is_invented(attempt.result, samples[row, : lengths[row]], rate):
@@ -105,6 +124,7 @@ class WhisperEngine:
         lengths: Int[np.ndarray, " B"],
         asked: dict[int, Recognized],
         options: Options,
+        steering: Steering,
         temperature: float,
     ) -> dict[int, Attempt]:
         """Searches the rows in `asked`. The others idle, so that the batch keeps its shape."""
@@ -112,30 +132,33 @@ class WhisperEngine:
         chosen = [self.tokens.prefix(str(one.language), *task) for one in asked.values()]
         prefixes = np.zeros((len(lengths), len(chosen[0])), np.int32)
         prefixes[list(asked)] = chosen
-        beam_size = options.beam_size if temperature == 0 else 1
-        search = compiled(programs.search, self.mesh, self._decoder, self.tokens, beam_size)
+        (beam, guide, roots), kept = steering, steering.beam.kept or 1
+        search = compiled(programs.search, self.mesh, self._decoder, self.tokens, beam)
         weights, prompt = variables["params"]["decoder"], self._prompt(options.prompt)
-        shared = programs.Search(weights, prompt, np.float32(temperature), np.int32(options.seed))
+        sampling = np.float32(temperature), np.int32(options.seed)
         wanted = np.isin(np.arange(len(lengths)), list(asked))
-        found, queries = search(shared, memories, prefixes, wanted)
+        shared = programs.Search(weights, prompt, *sampling, guide)
+        found, queries = search(shared, memories, prefixes, wanted, roots)
         found = jax.device_get(found)
+        texts = [_text_of(found, row, self.tokens.end) for row in range(len(found.tokens))]
+        best, ranked = zip(*rank(found, texts, kept, options, self.guidance), strict=True)
 
-        size = _bucket(found.lengths.max() + 1, ALIGNED_TOKENS, queries.shape[1])
+        counts = found.lengths[list(best)]
+        size = _bucket(counts.max() + 1, ALIGNED_TOKENS, queries.shape[1])
         frames = -(-lengths // self.spec.model.frame_samples)
         align = compiled(programs.align, self.mesh, self._decoder, size)
-        spans = np.asarray(align((), queries, memories, found.lengths, frames))
+        spans = np.asarray(align((), queries, memories, np.int32(best) % kept, counts, frames))
         attempts, frame_seconds = {}, self.spec.model.frame_seconds
         for row, result in asked.items():
-            count = int(found.lengths[row])
-            written, scores = found.tokens[row, :count], found.token_scores[row]
+            count, (tokens, _, own, *_, n_best) = int(counts[row]), ranked[row]
+            written, scores = found.tokens[best[row], :count], found.token_scores[best[row]]
             times = fit_to_segments(
                 written.tolist(), spans[row, :count], self.tokens, frame_seconds
             )
-            is_text = written < self.tokens.end
-            tokens, own = written[is_text].tolist(), scores[:count][is_text]
+            times = times[written < self.tokens.end][: len(tokens)]
             looping = count == len(scores) or _repeats(self.tokenizer.decode(tokens))
             timed = result._replace(
-                tokens=tokens, frames=times[is_text], scores=own, looping=looping
+                tokens=tokens, frames=times, scores=own, looping=looping, n_best=n_best
             )
             attempts[row] = Attempt(timed, np.append(own, scores[count : count + 1]).mean())
         return attempts
@@ -148,6 +171,13 @@ class WhisperEngine:
         tokens = np.array([self.tokens.previous, *words], np.int32)
         spare = _bucket(len(tokens), PROMPT_TOKENS, room) - len(tokens)
         return programs.Prompt(np.pad(tokens, (0, spare)), np.int32(len(tokens)))
+
+
+def _text_of(found: Hypotheses, row: int, end: int) -> Recognized:
+    """Without timestamps, and not yet timed."""
+    is_text = np.flatnonzero(found.tokens[row, : found.lengths[row]] < end)
+    tokens, scores = found.tokens[row, is_text].tolist(), found.token_scores[row, is_text]
+    return Recognized(tokens, np.zeros((len(tokens), 2), int), np.asarray(scores), None)
 
 
 def _bucket(count: int, sizes: Sequence[int], limit: int) -> int:

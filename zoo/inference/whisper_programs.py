@@ -14,9 +14,19 @@ from zoo.models.attention_times import token_frames
 from zoo.models.timestamps import TimedScorer
 from zoo.nn import KeysValues, TransformerDecoder
 from zoo.nn.attention import mean_attention
+from zoo.padding import each_row
 from zoo.runtime import Tensor, on_cpu
-from zoo.search import DecoderScorer, Hypotheses, Sampling, Scorer, beam_search
-from zoo.search.label_synchronous import best_per_token
+from zoo.search import (
+    Beam,
+    DecoderScorer,
+    Guide,
+    Hotwords,
+    Hypotheses,
+    Sampling,
+    Scorer,
+    beam_search,
+)
+from zoo.search.guides import replace_parts
 
 
 class Prompt(NamedTuple):
@@ -31,6 +41,7 @@ class Search(NamedTuple):
     prompt: Prompt | None
     temperature: Float[Tensor, ""]
     seed: Int[Tensor, ""]
+    guide: Guide | None
 
 
 class Heard(NamedTuple):
@@ -63,14 +74,15 @@ def listen(
 def search(
     decoder: TransformerDecoder,
     tokens: WhisperTokens,
-    beam_size: int,
+    beam: Beam,
     shared: Search,
     memories: list[KeysValues],
     prefixes: Int[Array, "B P"],
     wanted: Bool[Array, " B"],
+    roots: Int[Array, " B"],
 ) -> tuple[Hypotheses, Float[Array, "B U A E"]]:
-    """Each row's best text without its prefix, and the alignment heads' queries for that text."""
-    weights, prompt, temperature, seed = shared
+    """Each row's best texts without their prefix, and the alignment heads' queries for them."""
+    weights, prompt, temperature, seed, guide = shared
     (rows, skipped), capacity = prefixes.shape, decoder.max_positions - 1
     prompts, before = None, 0
     if prompt is not None:
@@ -84,28 +96,32 @@ def search(
     key = jax.random.fold_in(jax.random.key(seed), jnp.int32(100 * temperature))
     sampling = Sampling(temperature, key)
     first = jnp.where(wanted, tokens.start, tokens.end)
-    found, (state, _) = beam_search(scorers, first, tokens.end, capacity, beam_size, sampling)
+    guide = replace_parts(guide, Hotwords, roots=roots)
+    found, (state, _) = beam_search(
+        scorers, first, tokens.end, capacity, beam, sampling, guide=guide
+    )
     state = state.decoder if tokens.from_scratch else state
 
     scores, counts = found.token_scores[:, skipped:], jnp.maximum(found.lengths - skipped, 0)
-    text = Hypotheses(found.tokens[:, skipped:], counts, scores.sum(1), scores)
+    totals = jnp.where(jnp.isfinite(found.scores), scores.sum(1), -jnp.inf)
+    text = Hypotheses(found.tokens[:, skipped:], counts, totals, scores, verdict=found.verdict)
     queries = jax.lax.dynamic_slice_in_dim(state.queries, before + skipped, capacity - skipped, 1)
-    best = best_per_token(
-        jnp.where(jnp.isfinite(found.scores), text.scores, -jnp.inf), counts, beam_size
-    )
-    return jax.tree.map(lambda x: x[best], (text, queries))
+    return text, queries
 
 
 def align(
     decoder: TransformerDecoder,
     size: int,
     shared: tuple[()],
-    queries: Float[Array, "B U A E"],
+    queries: Float[Array, "BK U A E"],
     memories: list[KeysValues],
+    chosen: Int[Array, " B"],
     counts: Int[Array, " B"],
     frames: Int[Array, " B"],
 ) -> Int[Array, "B size 2"]:
+    """Of the `chosen` text in each row's beam."""
     keys = decoder.alignment_keys(memories)
+    queries = each_row(queries.reshape(len(chosen), -1, *queries.shape[1:]), chosen)
     frames = jnp.clip(frames, counts + 2, keys.shape[2])
     return token_frames(mean_attention(queries[:, :size], keys, frames), counts, frames)
 

@@ -26,8 +26,9 @@ _SENTENCE_END = regex.compile(r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St))\p{Sentence_Ter
 def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tokenizer) -> Passage:
     options = piece.options
     text, writers = written(result.tokens, tokenizer)
-    if result.language in CHINESE and options.task == "transcribe":
-        text = in_script(text, options.script or "keep")  # It maps characters one to one.
+    is_chinese = result.language in CHINESE and options.task == "transcribe"
+    script = options.script if is_chinese and options.script else "keep"
+    text = in_script(text, script)  # It maps characters one to one.
     found = find_words(text)
     spans = [word.span("spoken") for word in found]
     frames, confidences = measure(spans, writers, result.frames, result.scores)
@@ -36,9 +37,13 @@ def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tok
     if not options.word_timestamps:
         segments = [dataclasses.replace(segment, words=()) for segment in segments]
     text = " ".join(text.split()) if found else ""
-    return Passage(
-        text, segments, result.language, result.language_probabilities, result.no_speech_probability
-    )
+    others = [in_script(x.text, script) for x in result.n_best[1:]]
+    n_best = [
+        dataclasses.replace(x, text=own)
+        for x, own in zip(result.n_best, [text, *others], strict=False)
+    ]
+    opinions = result.language_probabilities, result.no_speech_probability
+    return Passage(text, segments, result.language, *opinions, n_best)
 
 
 def written(tokens: Sequence[int], tokenizer: Tokenizer) -> tuple[str, list[range]]:

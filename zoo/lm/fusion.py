@@ -140,7 +140,7 @@ class SubwordGuide(Guide):
 
 def ngram_guide(model: NgramLm, pieces: Sequence[bytes], weight: float, bonus: float = 0) -> Guide:
     """For a recogniser whose tokens write `pieces`. `bonus` is for each unit of the model."""
-    lm = Weighted(model.tables, *np.float32([model.unknown_lift, weight, bonus]))
+    lm = Weighted(model.tables, *map(np.float32, (model.unknown_lift, weight, bonus)))
     if model.units == "subwords":
         units = np.array([model.number_of(name_of(piece)) for piece in pieces], np.int32)
         if len({*units.tolist()} - {int(lm.tables.unknown)}) < 0.9 * (len(model.vocabulary) - 3):
@@ -156,7 +156,7 @@ def ngram_guide(model: NgramLm, pieces: Sequence[bytes], weight: float, bonus: f
         joints = np.array([model.number_of(x) for x in (arpa.SPACE, "'")], np.int32)
         return Spelled(Pieces.of(pieces), CharacterReader(lm, trie.edges(), units, joints))
     alone = model.tables.scores[:, 0]
-    best = np.float32(trie.best_below(alone[numbers].tolist(), -np.inf))
+    best = np.array(trie.best_below(alone[numbers].tolist(), -np.inf), np.float32)
     best[NONE], best[ROOT] = alone[lm.tables.unknown] + model.unknown_lift, 0
     return Spelled(Pieces.of(pieces), WordReader(lm, trie.edges(), units, best))
 

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import regex
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -31,7 +32,7 @@ from zoo.lm.estimation import Smoothing, estimate
 from zoo.lm.tables import Ngrams, tabulate
 from zoo.runtime import cache_folder
 from zoo.text import LabelTransform
-from zoo.text.scripts import join_texts, split_words
+from zoo.text.scripts import UNSPACED, split_words
 from zoo.text.spelling import BOUNDARY, spell
 
 Subwords = Callable[[str], list[str]]
@@ -39,6 +40,7 @@ CACHE, CACHED_BYTES = "ngrams-1", 1 << 20
 UNKNOWN_LETTER = -1.5
 """An unknown word is <unk> and then its spelling, at this log probability for each letter."""
 UNITS_AT_ONCE = 1 << 12
+_BESIDE_UNSPACED = regex.compile(rf"(?<={UNSPACED}) | (?={UNSPACED})")
 _plain = LabelTransform()
 
 
@@ -213,7 +215,7 @@ def _cutter(units: Units, subwords: Subwords | None) -> Subwords:
     if units == "words":
         return _words
     if units == "characters":
-        return lambda text: list(join_texts(_plain(text).split()).replace(" ", arpa.SPACE))
+        return lambda text: list(_BESIDE_UNSPACED.sub("", _plain(text)).replace(" ", arpa.SPACE))
     if subwords is None:
         raise ZooError("A model of subwords needs the recogniser whose tokens they are: --model.")
     return subwords

@@ -25,6 +25,7 @@ class Ngrams:
     """Node 0 is the empty history, and the n-grams follow. A word's number is its 1-gram's node."""
 
     edges: Edges
+    order: int = struct.field(pytree_node=False)
     scores: Float[Tensor, "N 2"]
     """Each node's probability and back-off, in natural logarithms."""
     shorter: Int[Tensor, " N"]
@@ -34,7 +35,6 @@ class Ngrams:
     begin: Int[Tensor, ""]
     end: Int[Tensor, ""]
     unknown: Int[Tensor, ""]
-    order: int = struct.field(pytree_node=False)
 
     def step(
         self, history: Int[Array, "*B"], words: Int[Array, "*B"]
@@ -56,7 +56,7 @@ class Ngrams:
     @classmethod
     def mapped(cls, folder: Path, order: int) -> "Ngrams":
         arrays = [np.asarray(np.load(folder / f"{n}.npy", "r")) for n in range(8)]
-        return cls(Edges(*arrays[:2]), *arrays[2:], order=order)  # type: ignore[misc]
+        return cls(Edges(*arrays[:2]), order, *arrays[2:])
 
 
 def tabulate(model: Arpa) -> tuple[list[str], Ngrams]:
@@ -83,7 +83,7 @@ def tabulate(model: Arpa) -> tuple[list[str], Ngrams]:
         edges = edges.adding(new)
     special = (longest, *(vocabulary.index(word) + 1 for word in (BEGIN, END, UNKNOWN)))
     numbers = (np.array(number, np.int32) for number in special)
-    return vocabulary, Ngrams(edges, table, shorter, *numbers, order=len(model.sections))  # type: ignore[misc]
+    return vocabulary, Ngrams(edges, len(model.sections), table, shorter, *numbers)
 
 
 def _contexts(edges: Edges, section: Section, vocabulary: list[str]) -> Int[np.ndarray, " E"]:

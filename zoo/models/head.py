@@ -7,7 +7,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.components import Count
-from zoo.search import Hypotheses
+from zoo.search import Hypotheses, Walker
 
 
 class Targets(NamedTuple):
@@ -25,6 +25,10 @@ class Head(nn.Module):
     def sized(self, vocabulary: int) -> "Head":
         return self.clone(vocabulary=vocabulary)
 
+    @property
+    def has_walker(self) -> bool:
+        return type(self).walker is not Head.walker
+
     def loss(
         self, states: Float[Array, "B T D"], lengths: Int[Array, " B"], targets: Targets
     ) -> Float[Array, " B"]:
@@ -33,4 +37,10 @@ class Head(nn.Module):
 
     def search(self, states: Float[Array, "B T D"], lengths: Int[Array, " B"]) -> Hypotheses:
         """Each row's tokens, with their frames."""
+        raise NotImplementedError
+
+    def walker(
+        self, states: Float[Array, "B T D"], lengths: Int[Array, " B"]
+    ) -> tuple[Walker, Int[Array, " B"], int]:
+        """For a beam, and so for LMs and hotwords: a walker, each row's steps, and their limit."""
         raise NotImplementedError

@@ -3,13 +3,14 @@
 For each block of frames it writes some tokens, and then an end-of-block symbol.
 """
 
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from zoo.components import Size, component
 from zoo.errors import ZooError
@@ -20,7 +21,7 @@ from zoo.nn import AdditiveAttention, LstmDecoder
 from zoo.nn.layers import recur
 from zoo.nn.speller import Memory, SpellerState
 from zoo.padding import each_row, valid_frames, where_rows
-from zoo.search import Hypotheses
+from zoo.search import Choices, Hypotheses, Walker
 
 
 class _Cursor(NamedTuple):
@@ -151,6 +152,12 @@ class NeuralTransducer(Head):
         loop = _Cursor(zero, zero, zero + end, self._start(memory, len(rows))), empty
         return jax.lax.while_loop(lambda loop: (loop[0].block < blocks).any(), advance, loop)[1]
 
+    def walker(
+        self, states: Float[Array, "B T D"], lengths: Int[Array, " B"]
+    ) -> tuple[Walker, Int[Array, " B"], int]:
+        memory = self._cut(states, lengths)
+        return _BlockWalker(self, memory), -(-lengths // self.block), memory.states.shape[1]
+
     def _cut(self, states: Float[Array, "B T D"], lengths: Int[Array, " B"]) -> Memory:
         """The speller's memory, with an axis of blocks after that of the rows."""
         states = jnp.pad(states, ((0, 0), (0, -states.shape[1] % self.block), (0, 0)))
@@ -169,6 +176,34 @@ class NeuralTransducer(Head):
         inputs = jax.lax.stop_gradient(weights), block, state, tokens[:, None]
         result: Any = speller.apply(*inputs, method="step")
         return jax.nn.log_softmax(result[0]), result[1]
+
+
+@dataclass(frozen=True)
+class _BlockWalker:
+    """Its frames are the blocks, and its blank is the end of one."""
+
+    head: NeuralTransducer
+    memory: Memory
+    durations: ClassVar[tuple[int, ...]] = (0,)
+    reads_blanks: ClassVar[bool] = True
+
+    @property
+    def max_symbols(self) -> int:
+        return self.head.block + 1  # A full block still has to end.
+
+    def start(self, rows: int) -> tuple[SpellerState, Int[Array, " BK"]]:
+        return self.head._start(self.memory, rows), jnp.full(rows, self.head.end_of_block, int)
+
+    def choices(self, state: Any, frames: Int[Array, " B"], written: Int[Array, " B"]) -> Choices:
+        scores, after = self.head._score(_block_of(self.memory, frames), *state)
+        frames, written = (x.repeat(len(scores) // len(x)) for x in (frames, written))
+        is_end = jnp.arange(scores.shape[1]) == self.head.end_of_block
+        scores = jnp.where(is_end | (written < self.head.block)[:, None], scores, -jnp.inf)
+        times = frames * self.head.block + after.alignment.argmax(-1)
+        return Choices(scores, jnp.zeros((len(scores), 1)), times, (after, state[1]))
+
+    def advance(self, state: Any, tokens: Int[Array, " BK"], is_label: Bool[Array, " BK"]) -> Any:
+        return state[0], tokens
 
 
 def _block_of(memory: Memory, blocks: Int[Array, " B"]) -> Memory:

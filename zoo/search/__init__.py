@@ -10,6 +10,7 @@ from zoo.search.label_looping import transducer_greedy_search
 from zoo.search.label_synchronous import Sampling, beam_search, greedy_search
 from zoo.search.lexicons import Pronounced, Pronunciations, WordList
 from zoo.search.scorers import DecoderScorer, LengthLimit, Scorer
+from zoo.search.settings import Search
 from zoo.search.spelled import Pieces, Spelled
 from zoo.search.transducer_beam import Choices, Walker, transducer_beam_search
 from zoo.search.transducers import InternalLm, TransducerWalker
@@ -33,6 +34,7 @@ __all__ = [
     "Sampling",
     "Scorer",
     "ScorerGuide",
+    "Search",
     "Spelled",
     "Standing",
     "TransducerWalker",

@@ -107,7 +107,8 @@ def conclude(
     """The places of the best finished texts, their own scores, and the guide's verdict on them."""
     verdict = guide.finish(state)
     places = best_tokens(scores + verdict.score.reshape(scores.shape), beam.kept or beam.size)[1]
-    return places, *take_rows((scores.ravel(), verdict), rows_of(places, beam.size))
+    scores, verdict = take_rows((scores.ravel(), verdict), rows_of(places, beam.size))
+    return places, scores, verdict
 
 
 def retrace(

@@ -1,5 +1,6 @@
 """CTC's searches, which move every hypothesis on by one frame at each step."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -37,6 +38,7 @@ class _Prefixes(NamedTuple):
     standing: Standing
 
 
+@functools.partial(jax.jit, static_argnames=("beam", "blank"))
 def ctc_beam_search(
     logits: Float[Array, "B T V"],
     lengths: Int[Array, " B"],

@@ -92,7 +92,7 @@ class Hotwords:
         distinct = list(dict.fromkeys(lists))
         offsets = np.cumsum([0, *(len(x.values) for x in distinct)], dtype=np.int32)
         edges = np.concatenate(
-            [[*x.edges, n, 0, n] for x, n in zip(distinct, offsets, strict=False)]
+            [np.add(x.edges, [n, 0, n]) for x, n in zip(distinct, offsets, strict=False)]
         )
         capacity = LEAST_CAPACITY
         while capacity < max(len(edges), offsets[-1]):

@@ -52,7 +52,7 @@ def beam_search(
 ) -> tuple[Hypotheses, tuple[Any, ...]]:
     """Keeps the best `beam_size` hypotheses from `first` until `end`, or for `capacity` tokens.
 
-    Returns that many rows for each input, best first, and the scorers' last states for those rows.
+    Returns the beam's rows for each input, best first, and the scorers' last states for them.
     Rows that are not `wanted`, by default those that start with `end`, stay empty. Sampling needs a
     beam of one. The guide reads the tokens below `end`.
     """
@@ -80,7 +80,7 @@ def beam_search(
 
         every = found.scores[:, None] + gains, standing, tokens
         every = jax.tree.map(lambda x: x.reshape(inputs, -1), every)
-        places = beams.choose(*every[:2], size)
+        places = beams.choose(every[0], every[1], size)
         standing, latest = jax.tree.map(jnp.ravel, beams.pick(every[1:], places))
         parents = beams.rows_of(places // tokens.shape[1], size)
         if size > 1:
@@ -150,10 +150,3 @@ def _noisy(
     return scores + jax.lax.cond(
         sampling.temperature > 0, noise, lambda: jnp.zeros(scores.shape[1])
     )
-
-
-def best_per_token(
-    scores: Float[Array, " BK"], lengths: Int[Array, " BK"], beam_size: int
-) -> Int[Array, " B"]:
-    ranks = (scores / (lengths + 1)).reshape(-1, beam_size)
-    return ranks.argmax(1) + beam_size * jnp.arange(len(ranks))

@@ -145,7 +145,7 @@ def _advance(
         lambda x: jnp.broadcast_to(x, gains.shape).reshape(inputs, -1),
         (totals, *jax.tree.map(lambda x: x[..., None], (standing, tokens, scores))),
     )
-    places = beams.choose(*every[:2], SHORTLIST * beam.size if beam.size > 1 else 1)
+    places = beams.choose(every[0], every[1], SHORTLIST * beam.size if beam.size > 1 else 1)
     totals, standing, tokens, scores = pick(every, places)
 
     parent, duration = places // gains[0].size, jnp.array(walker.durations)[places % gains.shape[2]]

@@ -22,7 +22,7 @@ class LexicalTokenizer(Tokenizer):
         self.lexicon: dict[str, str] = content["lexicon"]
         """Each word's parts, with spaces between them."""
         self.size = len(self.units)
-        self._ids = {unit: number for number, unit in enumerate(self.units)}
+        self.ids = {unit: number for number, unit in enumerate(self.units)}
 
     @classmethod
     def create(cls, units: Iterable[str], lexicon: Mapping[str, str]) -> Self:
@@ -34,20 +34,20 @@ class LexicalTokenizer(Tokenizer):
         raise NotImplementedError
 
     def encode(self, text: str) -> list[int]:
-        return [self._ids[x] for _, units in self.cut(text) for x in units if x in self._ids]
+        return [self.ids[x] for _, units in self.cut(text) for x in units if x in self.ids]
 
     def uncovered(self, text: str) -> set[str]:
         return {word for word, units in self.cut(text) if not (units and self._has(units))}
 
     def _has(self, units: list[str]) -> bool:
-        return all(unit in self._ids for unit in units)
+        return all(unit in self.ids for unit in units)
 
 
 class WordTokenizer(LexicalTokenizer):
     filename = "words.json"
 
     def cut(self, text: str) -> Iterator[tuple[str, list[str]]]:
-        return ((word, [word]) for word in split_words(text, self._ids))
+        return ((word, [word]) for word in split_words(text, self.ids))
 
     def decode(self, tokens: Sequence[int]) -> str:
         return join_texts(self.units[token] for token in tokens)

@@ -37,10 +37,7 @@ def read_lexicon(path: PathLike) -> list[Entry]:
 
     A word's alternatives, numbered as in `word(2)` or not, stay in the file's order.
     """
-    path = Path(path).expanduser()
-    if path.is_file() and path.stat().st_size > MOST_BYTES:
-        raise ZooError(f"{path} is over {MOST_BYTES // 10**6} MB, the limit for a lexicon.")
-    lines = [(n, text) for n, line in read_lines(path) if (text := _COMMENT.sub("", line).strip())]
+    lines = _lines(path := Path(path).expanduser())
     split = _splitter([line for _, line in lines])
     try:
         rows = [(n, cells) for n, line in lines if any(cells := [x.strip() for x in split(line)])]
@@ -74,6 +71,20 @@ def read_pronunciations(path: PathLike) -> list[Entry]:
             "If this line is a title, remove it. If not, move it down."
         )
     return entries
+
+
+def read_words(path: PathLike) -> list[str]:
+    """The words of a lexicon, or of a list that has just one on each line."""
+    lines = [line.strip(',;|"') for _, line in _lines(Path(path).expanduser())]
+    if sum(bool(re.search(r"[\s,;|]", line)) for line in lines) < len(lines) / 2:
+        return list(filter(None, lines))
+    return [entry.word for entry in read_lexicon(path)]
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    if path.is_file() and path.stat().st_size > MOST_BYTES:
+        raise ZooError(f"{path} is over {MOST_BYTES // 10**6} MB, the limit for a lexicon.")
+    return [(n, text) for n, line in read_lines(path) if (text := _COMMENT.sub("", line).strip())]
 
 
 def _splitter(lines: list[str]) -> Callable[[str], list[str]]:

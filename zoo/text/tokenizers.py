@@ -132,7 +132,7 @@ class HuggingFaceTokenizer(Tokenizer):
         return self._tokenizer.decode(list(tokens))
 
     def _bytes(self, token: int) -> bytes:
-        return _named_bytes(self._tokenizer.id_to_token(token))
+        return _named_bytes(self._tokenizer.id_to_token(token) or "")
 
     def vocabulary(self) -> list[str]:
         """The tokens that are text, as they are stored."""

@@ -1,0 +1,109 @@
+"""The options that shape a search, checked against what a model can do."""
+
+import dataclasses
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, Self, cast, get_args
+
+from zoo.components import from_json, setting_names, to_json
+from zoo.errors import ZooError, unknown
+from zoo.models import Head
+from zoo.search import Search
+from zoo.search.beams import Merge
+from zoo.search.settings import MOST_BEAMS, MOST_WEIGHT
+from zoo.storage.bundle import ModelSpec
+
+LengthNorm = Literal["none", "tokens", "characters"]
+USUAL_BEAMS = {"decoder": 5, "ctc": 16, "transducer": 8, "head": 8}
+MOST_DECODER_BEAMS = 64
+GREEDY = {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
+"""The options that set a model's own search aside."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """None takes the model's own setting."""
+
+    beam_size: int | None = None
+    n_best: int | None = None
+    """How many hypotheses to list, with the parts of their scores."""
+    lm: Any = None
+    """An ARPA file, a neural LM's workdir or export, or what `zoo.load_lm` gave. False
+    sets the model's own aside."""
+    lm_weight: float | None = None
+    length_bonus: float | None = None
+    """For each of the LM's units or, without one, each token."""
+    hotwords: Any = None
+    """A file, a list of phrases, or a mapping from phrases to weights."""
+    hotword_weight: float | None = None
+    """The bonus for each letter of a hotword of weight 1."""
+    lexicon: Any = None
+    """A file of the words that may be written. For a phoneme model, with their phones."""
+    rescore_lm: Any = None
+    """Any LM, GPT-2 and BERT too, that ranks the whole beam anew."""
+    rescore_weight: float | None = None
+    """By default, `lm_weight`."""
+    length_norm: LengthNorm | None = None
+    """What the recogniser's score is divided by, in the final ranking."""
+    internal_lm_weight: float | None = None
+    """Of a transducer's internal LM, which is subtracted."""
+    merge: Merge | None = None
+
+    def with_search_of(self, spec: ModelSpec) -> Self:
+        """With every default filled in."""
+        own = {x: value for x in setting_names(Search) if (value := getattr(self, x)) is not None}
+        search = _checked(spec.search, own)
+        self._check_rest(search, spec)
+        head = next(iter(spec.model.heads))
+        inputs = self.lm, self.hotwords, self.lexicon, self.rescore_lm
+        is_guided = (
+            any(x is not None for x in inputs) or search.length_bonus or search.internal_lm_weight
+        )
+        size = self.beam_size or max(search.beam_size or 0, self.n_best or 1)
+        if not (self.beam_size or search.beam_size) and (is_guided or size > 1):
+            size = max(size, USUAL_BEAMS[head])
+        if size < (self.n_best or 1):
+            raise ZooError(f"A beam of {size} cannot give the {self.n_best} best. Widen it.")
+        if head == "decoder" and size > MOST_DECODER_BEAMS:
+            raise ZooError(
+                f"A decoder's beam size must be from 1 to {MOST_DECODER_BEAMS}, not {size}."
+            )
+        if (
+            head == "head"
+            and (is_guided or size > 1)
+            and not cast(Head, spec.model.head).has_walker
+        ):
+            raise ZooError("This model's head has no `walker`, so it cannot search with a beam.")
+        filled: dict[str, Any] = dataclasses.asdict(search) | {"beam_size": size}
+        filled["rescore_weight"] = (
+            search.lm_weight if self.rescore_weight is None else self.rescore_weight
+        )
+        return dataclasses.replace(self, **filled)
+
+    def _check_rest(self, search: Search, spec: ModelSpec) -> None:
+        if not (
+            self.n_best is None
+            or (isinstance(self.n_best, Integral) and 1 <= self.n_best <= MOST_BEAMS)
+        ):
+            raise ZooError(f"n_best must be from 1 to {MOST_BEAMS}, not {self.n_best!r}.")
+        weight = self.rescore_weight
+        if not (weight is None or (isinstance(weight, Real) and 0 <= weight <= MOST_WEIGHT)):
+            raise ZooError(f"rescore_weight must be from 0 to {MOST_WEIGHT}, not {weight!r}.")
+        if self.length_norm not in (None, *get_args(LengthNorm)):
+            raise unknown("length_norm", str(self.length_norm), get_args(LengthNorm))
+        if search.internal_lm_weight and next(iter(spec.model.heads)) != "transducer":
+            raise ZooError("This model has no internal LM to subtract. RNN-T, RNA and TDT do.")
+        needs = {"lm_weight": (self.lm, self.rescore_lm), "rescore_weight": (self.rescore_lm,)}
+        for name, models in needs.items():
+            if getattr(self, name) and all(model is None for model in models):
+                raise ZooError(f"There is a {name}, but no language model for it to weigh.")
+
+
+def _checked(search: Search, own: dict[str, Any]) -> Search:
+    if not own:
+        return search
+    plain = {name: x.item() if hasattr(x, "item") else x for name, x in own.items()}
+    try:
+        return from_json(to_json(search) | plain)
+    except ZooError as error:
+        raise ZooError(str(error).removeprefix("Search.")) from None

@@ -1,0 +1,28 @@
+"""The search that a model carries as its own."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from zoo.components import Range, component
+from zoo.search.beams import Merge
+
+MOST_BEAMS, MOST_WEIGHT = 256, 100
+BeamSize = Annotated[int, Range(f"from 1 to {MOST_BEAMS}", lambda size: 1 <= size <= MOST_BEAMS)]
+Share = Annotated[float, Range(f"from 0 to {MOST_WEIGHT}", lambda x: 0 <= x <= MOST_WEIGHT)]
+Bonus = Annotated[
+    float, Range(f"from -{MOST_WEIGHT} to {MOST_WEIGHT}", lambda x: abs(x) <= MOST_WEIGHT)
+]
+
+
+@component
+@dataclass(frozen=True)
+class Search:
+    """The defaults of the options that have these names."""
+
+    beam_size: BeamSize | None = None
+    """None is greedy, unless something needs a beam."""
+    lm_weight: Share = 0.5
+    length_bonus: Bonus = 0.0
+    hotword_weight: Share = 0.8
+    internal_lm_weight: Share = 0.0
+    merge: Merge = "sum"
