@@ -63,7 +63,8 @@ class Placer:
         """A word needs both of its neighbours heard too, or it may be paired with its like."""
         hearing, keys = self._hearing, list(map(functools.cache(self._speller.keys), words))
         heard = list(map(functools.cache(basic), hearing.words))
-        partners = iter(pair_words([key for own in keys for key in own], heard).tolist())
+        pauses = hearing.frames[:, 0] - np.append(0, hearing.frames[:, 1])[:-1]
+        partners = iter(pair_words([key for own in keys for key in own], heard, pauses).tolist())
         exact, places = np.zeros(len(words), bool), np.full((len(words), 2), -1)
         for n, own in enumerate(keys):
             if paired := [x for x in itertools.islice(partners, len(own)) if x >= 0]:
@@ -76,7 +77,8 @@ class Placer:
                     if len(own) == 1 and basic(self.spellings[n]) == own[0]:
                         self.spellings[n] = hearing.words[first]  # With the model's own capitals.
         joined = exact[:-1] & exact[1:] & (places[:-1, 1] == places[1:, 0])
-        anchored = exact & np.append(True, joined) & np.append(joined, True)
+        anchored = exact & np.append(True, exact[:-1]) & np.append(exact[1:], True)
+        anchored &= np.append(False, joined) | np.append(joined, False)
         self.frames[anchored] = self._rough[anchored]
         self.confidences[~anchored] = 0
         return anchored

@@ -11,6 +11,8 @@ from zoo.text import LabelTransform, PhonemeTokenizer, Tokenizer, join_texts
 from zoo.text.normalizers import basic
 from zoo.text.scripts import find_words
 
+LONGEST_WORD = 100
+"""In characters. With the words of a window, it bounds the size of a lattice."""
 _JOINER = regex.compile(r"[\p{Pd}/]")
 _SPOKEN = regex.compile(r"[^\s\p{P}]|[%&@#]")
 
@@ -29,6 +31,8 @@ class Speller:
 
     def spelling(self, word: str) -> str:
         """The word in the model's case and letters, or nothing if it lacks some of them."""
+        if len(word) > LONGEST_WORD:
+            return ""
         label = self._labels(word.replace("’", "'"))
         plain = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFKD", label))
         for form in (label, plain, plain.lower(), plain.upper()):
