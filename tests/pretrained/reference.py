@@ -1,7 +1,7 @@
 """Run by the peers' Python: writes transformers' results for checkpoints, at batch 1.
 
 Each line of stdin is a JSON object with a `model`, its `clips`, and the `out` file to write. With
-`randomize`, the model's folder is first given random weights.
+`randomize`, the model's folder is first given random weights. A language model's clips are texts.
 """
 
 import contextlib
@@ -76,6 +76,8 @@ def write_random_weights(folder, config):
 def main(model, clips, out, randomize=False, **options):
     config = transformers.AutoConfig.from_pretrained(model)
     kind = config.architectures[0]
+    if kind.endswith(("LMHeadModel", "MaskedLM")):
+        return np.savez(out, **language_model(model, config, clips, randomize))
     if randomize:
         write_random_weights(model, config)
     kinds = {"Generation": whisper, "CTC": ctc, "TDT": transducer, "RNNT": transducer}
@@ -94,6 +96,33 @@ def main(model, clips, out, randomize=False, **options):
         if number < CLIPS_WITH_LOGITS:
             arrays |= {f"{name}{number}": value.numpy() for name, value in outputs.items()}
     np.savez(out, texts=json.dumps(texts), **arrays)
+
+
+def language_model(model, config, texts, randomize):
+    """The first text's logits, and each text's log probability or pseudo-log-likelihood."""
+    kind = getattr(transformers, config.architectures[0])
+    if randomize:
+        torch.manual_seed(0)
+        network = kind(config)
+        for weight in network.parameters():
+            weight.normal_(std=0.3)
+        network.save_pretrained(model)
+    network = kind.from_pretrained(model, dtype=torch.float32)
+    tokenizer, scores, first = transformers.AutoTokenizer.from_pretrained(model), [], {}
+    for text in texts:
+        ids = tokenizer(text)["input_ids"]
+        if config.model_type == "gpt2":
+            ids = torch.tensor([[config.bos_token_id, *ids, config.eos_token_id]])
+            scores.append(-network(ids, labels=ids).loss.item() * (ids.shape[1] - 1))
+        else:
+            ids, hidden = torch.tensor([ids]), torch.eye(len(ids), dtype=torch.bool)[1:-1]
+            masked, labels = (
+                torch.where(hidden, tokenizer.mask_token_id, ids),
+                ids.where(hidden, -100),
+            )
+            scores.append(-network(masked, labels=labels).loss.item() * len(hidden))
+        first = first or {"tokens": ids.numpy(), "logits": network(ids).logits.numpy()}
+    return first | {"scores": scores}
 
 
 for line in sys.stdin:

@@ -60,6 +60,33 @@ KINDS = {
 }
 
 
+LMS = {
+    "GPT2LMHeadModel": {
+        **{"model_type": "gpt2", "n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 32},
+        **{"vocab_size": 257, "bos_token_id": 256, "eos_token_id": 256},
+    },
+    "BertForMaskedLM": WAV2VEC2
+    | {"model_type": "bert", "hidden_act": "gelu", "vocab_size": 57, "max_position_embeddings": 32},
+    "DistilBertForMaskedLM": {
+        **{"model_type": "distilbert", "dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 32},
+        **{"vocab_size": 57, "max_position_embeddings": 32},
+    },
+}
+
+
+def write_lm_settings(folder, kind):
+    (folder / "config.json").write_text(json.dumps(LMS[kind] | {"architectures": [kind]}))
+    if kind.startswith("GPT2"):
+        tokens = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "<|endoftext|>"]
+        (folder / "vocab.json").write_text(json.dumps({x: n for n, x in enumerate(tokens)}))
+        (folder / "merges.txt").write_text("#version: 0.2\n")
+    else:
+        letters = [start + x for start in ("", "##") for x in string.ascii_lowercase]
+        special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+        (folder / "vocab.txt").write_text("\n".join(special + letters))
+    return folder
+
+
 def write_settings(folder, kind):
     family, config = KINDS[kind]
     files = {"config": config | {"model_type": family, "architectures": [kind]}}

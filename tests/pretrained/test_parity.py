@@ -11,8 +11,9 @@ import soundfile
 
 import zoo
 from tests.helpers import DIGITS, HELLO
-from tests.pretrained.small import KINDS, write_checkpoint, write_settings
+from tests.pretrained.small import KINDS, LMS, write_checkpoint, write_lm_settings, write_settings
 from zoo.audio import read_audio
+from zoo.inference.neural_lms import read_neural_lm
 from zoo.pretrained import read_pretrained, write_pretrained
 
 pytestmark = [pytest.mark.slow, pytest.mark.peers]
@@ -63,6 +64,19 @@ def test_a_small_random_checkpoint(kind, reference, clips, tmp_path):
     expected = reference(write_settings(tmp_path, kind), clips, randomize=True)
     assert agreement(zoo.load(tmp_path, dtype="float32"), expected, clips) == 1
     assert "states0" in expected or all(json.loads(str(expected["texts"])))
+
+
+@pytest.mark.parametrize("kind", LMS)
+def test_a_small_random_language_model(kind, reference, tmp_path):
+    texts = ["So I said no", "Café a", "b"]
+    expected = reference(write_lm_settings(tmp_path, kind), texts, randomize=True)
+    lm = read_neural_lm(tmp_path)
+    logits = jax.jit(lm.model.apply)(lm.variables, expected["tokens"])
+    np.testing.assert_allclose(logits, expected["logits"], atol=1e-4)
+    np.testing.assert_allclose(lm.score(["SO I SAID NO", *texts[1:]]), expected["scores"], 1e-4)
+    assert not lm.can_step
+    with pytest.raises(zoo.ZooError, match="language model, not a recogniser"):
+        zoo.load(tmp_path)
 
 
 def test_whisper_tiny_on_librispeech(whisper, whisper_folder, reference, speech_data):
