@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import alignment, corpora, evaluation, inference, training
+from zoo.cli import alignment, corpora, evaluation, inference, lm, training
 from zoo.components import import_components
 from zoo.errors import ZooError
 from zoo.progress import console
@@ -47,6 +47,7 @@ for command in (
     evaluation.plot,
 ):
     app.command()(command)
+app.add_typer(lm.app, name="lm")
 
 
 class _AboveProgressBars(logging.Handler):

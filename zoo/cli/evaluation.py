@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,7 +14,9 @@ from zoo.errors import ZooError, some
 from zoo.files import as_path, is_remote
 
 
+@options.with_search
 def evaluate(
+    search: dict[str, Any],
     manifest: Annotated[str, Argument(help="A manifest with reference texts.")],
     output_dir: Annotated[
         str, Option(help="Where results.json, hypotheses.jsonl and report.html go.")
@@ -23,7 +25,6 @@ def evaluate(
     language: options.Language = None,
     normalizer: options.Normalizer = "basic",
     batch_size: options.BatchSize = None,
-    beam_size: options.BeamSize = 1,
     speech_detection: options.SpeechDetection = True,
     fallback: options.Fallback = True,
 ) -> None:
@@ -34,7 +35,7 @@ def evaluate(
     utterances = read_labelled(manifest)
     if not is_remote(folder := as_path(output_dir)):
         folder.mkdir(parents=True, exist_ok=True)
-    search = {"beam_size": beam_size, "speech_detection": speech_detection, "fallback": fallback}
+    search |= {"speech_detection": speech_detection, "fallback": fallback}
     evaluation = zoo.evaluation.evaluate(
         zoo.load(model),
         utterances,
@@ -45,7 +46,7 @@ def evaluate(
         **search,
     )
     evaluation.save(output_dir, model=model, manifest=str(manifest), language=language, **search)
-    print(evaluation.score)
+    print(*filter(None, [evaluation.score, evaluation.hotwords]), sep="\n")
     if unread := evaluation.unreadable:
         raise ZooError(
             f"{len(unread)} clips could not be read, and count as empty: {some(unread)}."

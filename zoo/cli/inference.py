@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -29,7 +29,9 @@ def models() -> None:
         print(f"  {name:28}{family.description}, such as {family.example}")
 
 
+@options.with_search
 def transcribe(
+    search: dict[str, Any],
     audio: Annotated[list[str], Argument(help="Audio or video files, of any length.")],
     model: options.Model = DEFAULT_MODEL,
     language: options.Language = None,
@@ -43,14 +45,15 @@ def transcribe(
         bool, Option("--word-timestamps", help="Add each word's times and confidence to jsonl.")
     ] = False,
     format: Annotated[
-        Literal["txt", "jsonl", "srt", "vtt", "ctm"],
-        Option(help="txt and jsonl have a line for each file, and ctm one for each word."),
-    ] = "txt",
+        Literal["txt", "jsonl", "srt", "vtt", "ctm"] | None,
+        Option(
+            help="txt, the default, and jsonl have a line for each file, and ctm for each word."
+        ),
+    ] = None,
     output_dir: Annotated[
         Path | None, Option(help="Write a file for each input here, instead of printing.")
     ] = None,
     batch_size: options.BatchSize = None,
-    beam_size: options.BeamSize = 1,
     speech_detection: options.SpeechDetection = True,
     fallback: options.Fallback = True,
     seed: Annotated[int, Option(min=0, help="Of the fallback's sampling.")] = 0,
@@ -66,6 +69,9 @@ def transcribe(
 
     if not any(exists(as_path(name)) for name in audio):  # Say so before a model is downloaded.
         raise AudioError("\n".join(f"There is no file {name}." for name in audio))
+    format = format or ("jsonl" if "n_best" in search else "txt")
+    if "n_best" in search and format != "jsonl":
+        raise ZooError(f"Only --format jsonl can hold an n-best list, not {format}.")
     if output_dir is not None:
         output_dir.mkdir(parents=True, exist_ok=True)
     elif format in SUBTITLES and len(audio) > 1:
@@ -80,12 +86,12 @@ def transcribe(
             prompt=prompt,
             word_timestamps=word_timestamps or format in FROM_WORDS,
             batch_size=batch_size,
-            beam_size=beam_size,
             speech_detection=speech_detection,
             fallback=fallback,
             seed=seed,
             script=script,
             on_progress=show,
+            **search,
         )
         for path, name, result in zip(audio, names, results, strict=True):
             advance()

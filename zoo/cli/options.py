@@ -1,6 +1,10 @@
 """Options that several commands share."""
 
-from typing import Annotated
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -15,9 +19,6 @@ BatchSize = Annotated[
     int | None,
     Option(min=1, help="Pieces of audio at a time. The default suits the model and the device."),
 ]
-BeamSize = Annotated[
-    int, Option(min=1, help="For attention decoders: hypotheses to keep. 1 is greedy.")
-]
 SpeechDetection = Annotated[bool, Option(help="Give no text for silence, noise and music.")]
 Fallback = Annotated[
     bool, Option(help="Try again where a decoder's text loops, or Whisper's is improbable.")
@@ -25,3 +26,56 @@ Fallback = Annotated[
 Normalizer = Annotated[
     str, Option(help="Applied to both sides before scoring: none, basic or whisper-english.")
 ]
+
+
+def _optional(kind: Any, help: str, **settings: Any) -> Any:
+    return Annotated[kind | None, Option(help=help, show_default=False, **settings)]
+
+
+SEARCH = {
+    "beam_size": _optional(
+        int, "Hypotheses to keep. Default: greedy, unless an option needs a beam.", min=1
+    ),
+    "n_best": _optional(
+        int, "List this many hypotheses in jsonl, with the parts of their scores.", min=1
+    ),
+    "lm": _optional(str, "An ARPA file, a neural LM's workdir or export, or none.", metavar="PATH"),
+    "lm_weight": _optional(
+        float, "Default: the model's own, or 0.5. `zoo lm tune` finds the best."
+    ),
+    "length_bonus": _optional(float, "For each of the LM's units or, without one, each token."),
+    "hotwords": _optional(Path, "A file with a phrase, and perhaps its weight, on each line."),
+    "hotword_weight": _optional(float, "The bonus for each letter. The default suits the model."),
+    "lexicon": _optional(Path, "The only words to write. For a phoneme model, with their phones."),
+    "rescore_lm": _optional(
+        str, "Any LM, GPT-2 and BERT too, to rank the beam anew.", metavar="PATH"
+    ),
+    "rescore_weight": _optional(float, "Default: the LM weight."),
+    "length_norm": _optional(
+        Literal["none", "tokens", "characters"],
+        "What the recogniser's score is divided by, in the final ranking.",
+    ),
+    "internal_lm_weight": _optional(float, "Subtracts this much of a transducer's internal LM."),
+    "merge": _optional(
+        Literal["sum", "max"], "How paths with the same labels add up. Default: sum."
+    ),
+}
+
+
+def with_search(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of SEARCH. The command gets those that were given, as `search`."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        given = {name: x for name in SEARCH if (x := arguments.pop(name)) is not None}
+        search = {name: str(x) if isinstance(x, Path) else x for name, x in given.items()}
+        if search.get("lm") == "none":
+            search["lm"] = False
+        command(search=search, **arguments)
+
+    own = [x for x in inspect.signature(command).parameters.values() if x.name != "search"]
+    kind = inspect.Parameter.KEYWORD_ONLY
+    added = [inspect.Parameter(x, kind, default=None, annotation=SEARCH[x]) for x in SEARCH]
+    run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+    run.__annotations__ = {x.name: x.annotation for x in own + added}
+    return run

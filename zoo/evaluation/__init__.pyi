@@ -1,5 +1,9 @@
 from .error_rates import Score as Score
 from .error_rates import score as score
+from .hotwords import HotwordScore as HotwordScore
+from .hotwords import score_hotwords as score_hotwords
 from .plots import plot_alignments as plot_alignments
 from .runs import Evaluation as Evaluation
 from .runs import evaluate as evaluate
+from .tuning import Trial as Trial
+from .tuning import tune as tune

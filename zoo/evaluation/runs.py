@@ -1,20 +1,25 @@
 """Transcribes a manifest and scores the result."""
 
 import dataclasses
+import itertools
 import logging
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from zoo.data.manifests import Utterance, read_manifest
 from zoo.errors import AudioError, ZooError, some
 from zoo.evaluation.error_rates import Score, score
+from zoo.evaluation.hotwords import HotwordScore, score_hotwords
 from zoo.evaluation.report import render_report
 from zoo.files import PathLike, as_path, write_json, write_json_lines, write_text
 from zoo.inference import Recognizer, Transcript, load
+from zoo.inference.formats import listed_parts
 from zoo.progress import transcription_bar
 from zoo.text import PhonemeTokenizer, Tokenizer, get_normalizer
+from zoo.text.hotwords import as_hotwords
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -29,6 +34,7 @@ class Evaluation:
     """Spent on reading and transcribing, compilation included."""
     unpronounced: Sequence[str] = ()
     """For a phoneme model: the ids that were left out, since the lexicon lacks a word of theirs."""
+    hotwords: HotwordScore | None = None
 
     @property
     def unreadable(self) -> list[str]:
@@ -40,6 +46,8 @@ class Evaluation:
         results = dataclasses.asdict(self.score) | notes
         if self.score.metric == "per":
             results |= {"per": self.score.wer, "unpronounced": list(self.unpronounced)}
+        if self.hotwords is not None:
+            results["hotword_score"] = dataclasses.asdict(self.hotwords)
         results |= {
             "audio_seconds": round(sum(row["duration"] for row in self.rows), 2),
             "elapsed_seconds": round(self.seconds, 2),
@@ -72,20 +80,49 @@ def evaluate(
 ) -> Evaluation:
     """A model that can be told a language gets `language`, or else each utterance's own.
 
-    `options` are those of `Recognizer.transcribe`.
+    `options` are those of `Recognizer.transcribe`. Each utterance's own hotwords join any there.
     """
     get_normalizer(normalizer)
     if not isinstance(recognizer, Recognizer):
         recognizer = load(recognizer)
     utterances = manifest if isinstance(manifest, list | tuple) else read_labelled(str(manifest))
-    tokenizer, listed = recognizer.tokenizer, [utterance.id for utterance in utterances]
+    tokenizer, listed = written_by(recognizer, options), [utterance.id for utterance in utterances]
     utterances = scorable(utterances, tokenizer)
+    options = with_own_hotwords(utterances, options)
     began = time.perf_counter()
     rows = transcribe_rows(
         recognizer, utterances, language, show_progress, batch_size=batch_size, **options
     )
     seconds, unscored = time.perf_counter() - began, {*listed} - {row["id"] for row in rows}
-    return Evaluation(score_rows(rows, tokenizer, normalizer), rows, seconds, sorted(unscored))
+    listed_score = None
+    if (lists := options.get("hotwords")) is not None:
+        references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
+        each = lists if isinstance(lists, list) else [lists] * len(rows)
+        listed_score = score_hotwords(references, hypotheses, each, normalizer)
+    overall = score_rows(rows, tokenizer, normalizer)
+    return Evaluation(overall, rows, seconds, sorted(unscored), listed_score)
+
+
+def written_by(recognizer: Recognizer, options: dict[str, Any]) -> Tokenizer | None:
+    """The tokenizer whose units are scored. With a lexicon, a phoneme model writes words."""
+    return recognizer.tokenizer if options.get("lexicon") is None else None
+
+
+def with_own_hotwords(utterances: Sequence[Utterance], options: dict[str, Any]) -> dict[str, Any]:
+    """The options with one mapping of hotwords for all, or a list with one for each utterance."""
+    given = options.get("hotwords")
+    shared = None if given is None else as_hotwords(given)
+    if not any(utterance.tags.get("hotwords") for utterance in utterances):
+        return options | {"hotwords": shared}
+    lists = []
+    for utterance in utterances:
+        own = utterance.tags.get("hotwords") or ()
+        try:  # A table's cell holds them as text.
+            own = as_hotwords(re.split("[,;|\n]", own) if isinstance(own, str) else own)
+        except ZooError as error:
+            raise ZooError(f"The hotwords of {utterance.id}: {error}") from None
+        lists.append((shared or {}) | own)
+    return options | {"hotwords": lists}
 
 
 def transcribe_rows(
@@ -96,7 +133,20 @@ def transcribe_rows(
     **options: Any,
 ) -> list[dict[str, Any]]:
     """The rows of an `Evaluation`. A phoneme model's references are in its phones."""
-    languages, tokenizer, rows = [language] * len(utterances), recognizer.tokenizer, []
+    return sweep_rows(recognizer, utterances, [{}], language, show_progress, **options)[0]
+
+
+def sweep_rows(
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    weights: Sequence[Mapping[str, float]],
+    language: str | None = None,
+    show_progress: bool = False,
+    **options: Any,
+) -> list[list[dict[str, Any]]]:
+    """Those rows for each of the weights."""
+    languages, tokenizer = [language] * len(utterances), written_by(recognizer, options)
+    tried: list[list[dict[str, Any]]] = [[] for _ in weights]
     if language is None and recognizer.takes_language:
         languages = [utterance.language or None for utterance in utterances]
         if odd := [
@@ -107,24 +157,27 @@ def transcribe_rows(
             raise ZooError(f"The model lacks the language of {some(odd)}. Use codes such as en.")
     with transcription_bar(len(utterances), show_progress) as (show, advance):
         clips = [utterance.clip for utterance in utterances]
-        results = recognizer.transcribe_each(clips, language=languages, on_progress=show, **options)
-        for utterance, result in zip(utterances, results, strict=True):
-            rows.append(_row(utterance, result))
+        results = recognizer.sweep(clips, weights, language=languages, on_progress=show, **options)
+        for utterance, own in zip(utterances, results, strict=True):
+            if isinstance(own[0], AudioError):
+                log.warning("%s", own[0])
+            for rows, result in zip(tried, own, strict=True):
+                rows.append(_row(utterance, result))
             advance()
     if isinstance(tokenizer, PhonemeTokenizer):
-        for row in rows:
+        for row in itertools.chain(*tried):
             row["reference"] = tokenizer.decode(tokenizer.encode(row["reference"]))
-    return rows
+    return tried
 
 
-def score_rows(rows: list[dict[str, Any]], tokenizer: Tokenizer, normalizer: str) -> Score:
+def score_rows(rows: list[dict[str, Any]], tokenizer: Tokenizer | None, normalizer: str) -> Score:
     references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
     if not isinstance(tokenizer, PhonemeTokenizer):
         return score(references, hypotheses, normalizer)
     return dataclasses.replace(score(references, hypotheses, "none"), metric="per")
 
 
-def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer) -> list[Utterance]:
+def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer | None) -> list[Utterance]:
     """All of them. But a phoneme model can be scored only on words that its lexicon has."""
     if not isinstance(tokenizer, PhonemeTokenizer):
         return list(utterances)
@@ -138,8 +191,9 @@ def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer) -> list[Utte
 
 
 def _row(utterance: Utterance, result: Transcript | AudioError) -> dict[str, Any]:
-    row = {"id": utterance.id, "text": "", "reference": utterance.text or ""}
+    row: dict[str, Any] = {"id": utterance.id, "text": "", "reference": utterance.text or ""}
     if isinstance(result, AudioError):
-        log.warning("%s", result)
         return {**row, "language": None, "duration": 0.0, "error": str(result)}
-    return {**row, "text": result.text, "language": result.language, "duration": result.duration}
+    row |= {"text": result.text, "language": result.language, "duration": result.duration}
+    n_best = [listed_parts(dataclasses.asdict(x)) for x in result.n_best]
+    return row | {"n_best": n_best} if n_best else row

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from zoo.errors import ZooError, some
 from zoo.files import as_path, is_remote
@@ -38,6 +38,7 @@ from zoo.text.hotwords import as_hotwords
 
 log = logging.getLogger(__name__)
 CANDIDATES, HOTWORD_CANDIDATES, LEXICON_CANDIDATES = 16, 32, 64
+RECALLED_TEXTS = 4096
 
 
 class Steering(NamedTuple):
@@ -53,6 +54,7 @@ class Guidance:
     def __init__(self, bundle: Bundle, place: Callable[[Any], Any]) -> None:
         """The bundle's weights are on the devices already."""
         self._bundle, self._place, self._reported = bundle, place, set[str]()
+        self._rescored: dict[Lm, dict[str, float]] = {}
         self._read = functools.lru_cache(4)(lambda read, name, stamp: read(name))
         self._kept = functools.lru_cache(8)(lambda make, *inputs: make(*inputs))
         self._hotwords = functools.lru_cache(2)(lambda lists: place(Hotwords.of(lists)))
@@ -130,6 +132,14 @@ class Guidance:
         ranks_anew = how.n_best or how.rescore_lm or self.length_norm(how) != "none"
         beam = Beam(how.beam_size, how.beam_size if ranks_anew else 1, how.merge, count)
         return Steering(beam, Guides(guides) if guides else None, roots)
+
+    def rescore(self, lm: Lm, texts: Sequence[str]) -> Float[np.ndarray, " N"]:
+        """Recalls recent texts, which come again with each weight that is tried."""
+        known = self._rescored.get(lm, {})
+        new = list(dict.fromkeys(text for text in texts if text not in known))
+        known = known | dict(zip(new, lm.score(new).tolist(), strict=True))
+        self._rescored = {lm: dict(list(known.items())[-RECALLED_TEXTS:])}
+        return np.array([known[text] for text in texts])
 
     def length_norm(self, options: Options) -> str:
         return options.length_norm or "none"

@@ -47,7 +47,7 @@ def rank(
     }
     scores = np.where(is_found, acoustic / np.array(sizes[norm]) + added[:count], -np.inf)
     if options.rescore_lm is not None:
-        parts["rescore_lm"] = options.rescore_lm.score(texts)
+        parts["rescore_lm"] = guidance.rescore(options.rescore_lm, texts)
         scores += (options.rescore_weight or 0) * parts["rescore_lm"]
 
     def listed(row: int) -> Hypothesis:

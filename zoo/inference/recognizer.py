@@ -27,7 +27,7 @@ from zoo.inference.forced_alignment import align
 from zoo.inference.guidance import Guidance
 from zoo.inference.head_engine import HeadEngine
 from zoo.inference.options import Options, takes_language
-from zoo.inference.search_options import GREEDY
+from zoo.inference.search_options import GREEDY, WEIGHTS
 from zoo.inference.transcript import Passage, Transcript
 from zoo.inference.whisper_engine import WhisperEngine
 from zoo.inference.words import passage_of
@@ -56,7 +56,7 @@ class Recognizer:
         self._mesh = data_mesh(jax.local_devices())
         self._spec = spec = bundle.spec
         self.model, self.tokenizer = bundle.spec.model, bundle.tokenizer
-        self.languages = bundle.spec.languages
+        self.languages, self.has_lm = bundle.spec.languages, bundle.lm is not None
         self.sample_rate = self.model.front_end.sample_rate
         self._longest = round(bundle.spec.max_seconds * self.sample_rate)
         everywhere = NamedSharding(self._mesh, PartitionSpec())
@@ -135,6 +135,12 @@ class Recognizer:
         for name, values in each.items():
             if len(audio := list(audio)) != len(values):
                 raise ZooError(f"There are {len(audio)} recordings, but {len(values)} {name}.")
+        for changes in filter(None, weights):
+            for name in changes.keys() - WEIGHTS:
+                raise unknown("weight", name, WEIGHTS)
+            beam_size = self._guidance.prepare(options | dict(changes)).beam_size
+            if beam_size != 1:  # Then all have it, so that only the weights differ.
+                options["beam_size"] = beam_size
         codes = each.get("languages", [language])
         fitted = {
             x: self._guidance.prepare(options | {"language": x}) for x in dict.fromkeys(codes)

@@ -16,6 +16,7 @@ from zoo.storage.bundle import ModelSpec
 LengthNorm = Literal["none", "tokens", "characters"]
 USUAL_BEAMS = {"decoder": 5, "ctc": 16, "transducer": 8, "head": 8}
 MOST_DECODER_BEAMS = 64
+WEIGHTS = ("lm_weight", "length_bonus", "rescore_weight", "internal_lm_weight", "hotword_weight")
 GREEDY = {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
 """The options that set a model's own search aside."""
 

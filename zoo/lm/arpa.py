@@ -4,14 +4,13 @@ import gzip
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple, TextIO, get_args
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from zoo.errors import ZooError
-from zoo.files import atomically, open_text
+from zoo.files import PathLike, as_path, atomically, open_text
 
 Units = Literal["words", "characters", "subwords"]
 BEGIN, END, UNKNOWN, SPACE = "<s>", "</s>", "<unk>", "▁"
@@ -37,8 +36,8 @@ class Arpa(NamedTuple):
     units: Units
 
 
-def read_arpa(path: Path) -> Arpa:
-    with open_text(path) as file:
+def read_arpa(path: PathLike) -> Arpa:
+    with open_text(path := as_path(path).expanduser()) as file:
         lines = _Lines(file)
         try:
             stated, counts = _header(lines)
@@ -56,8 +55,9 @@ def read_arpa(path: Path) -> Arpa:
     return Arpa(words, sections, stated or _units_of(words))
 
 
-def write_arpa(path: Path, model: Arpa) -> None:
-    words = np.array(model.vocabulary, object)
+def write_arpa(path: PathLike, model: Arpa) -> None:
+    """Compresses it if the name ends in .gz."""
+    path, words = as_path(path).expanduser(), np.array(model.vocabulary, object)
     opened = gzip.open if path.suffix.lower() == ".gz" else open
     with atomically(path) as partial, opened(partial, "wt", encoding="utf-8", newline="\n") as file:
         file.write(f"# units: {model.units}\n\n\\data\\\n")
