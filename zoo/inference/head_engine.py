@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
@@ -21,6 +22,7 @@ from zoo.storage.bundle import ModelSpec
 
 WIDE = 512
 """From this width on, padding costs a CPU more than compiling further shapes does."""
+SHORT_SECONDS = 8
 CPU_FRAMES = 400
 """About as many frames as it takes to keep a CPU's matrix products at full speed."""
 
@@ -94,6 +96,8 @@ class HeadEngine:
         options: Sequence[Options],
     ) -> list[Recognized]:
         beam, guide, roots = self.guidance.steer(options, len(lengths))
+        if (beam.size > 1 or guide is not None) and not model.window:
+            heard, padded = self._lengthened(heard, padded)
         search, kept = compiled(decode, self.mesh, model, beam, padded), beam.kept or beam.size
         found = jax.device_get(search((variables, guide), heard, lengths, roots))
         endless = np.zeros(len(found.lengths), bool)
@@ -110,6 +114,15 @@ class HeadEngine:
             for row, count in enumerate(found.lengths[: len(options) * kept])
         ]
         return [x.result for x in rank(found, results, kept, options[0], self.guidance)]
+
+    def _lengthened(self, heard: Heard, padded: int) -> tuple[Heard, int]:
+        """A beam search takes seconds to compile and stops with the audio, so it has few sizes."""
+        model = self.spec.model
+        rate = model.front_end.sample_rate
+        short, whole = SHORT_SECONDS * rate, max(round(self.spec.max_seconds * rate), padded)
+        padded = short if model.writes_by_decoder and padded <= short < whole else whole
+        spare = max(padded // model.frame_samples + 2 - heard.states.shape[1], 0)
+        return heard._replace(states=jnp.pad(heard.states, ((0, 0), (0, spare), (0, 0)))), padded
 
 
 def without_loop(result: Recognized) -> Recognized:

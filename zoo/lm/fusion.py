@@ -12,8 +12,9 @@ from jaxtyping import Float, Int
 
 from zoo.errors import ZooError
 from zoo.lm import arpa
-from zoo.lm.ngram import UNKNOWN_LETTER, NgramLm, name_of
+from zoo.lm.ngram import NgramLm, name_of
 from zoo.lm.tables import Ngrams
+from zoo.lm.unknown_words import with_letter
 from zoo.runtime import Tensor
 from zoo.search import Guide, Pieces, Spelled, Standing, Verdict
 from zoo.search.edges import NONE, ROOT, Edges, Trie
@@ -58,7 +59,9 @@ class Weighted:
 class _Word(NamedTuple):
     before: Tally
     node: Int[Array, "*B"]
-    letters: Int[Array, "*B"]
+    trigram: Int[Array, "*B"]
+    spelling: Float[Array, "*B"]
+    """The score of its letters so far, should the word be unknown."""
     closed: Tally
     """If the word ends here. Keeping this spares the n-gram lookups of a search's candidates."""
 
@@ -71,25 +74,27 @@ class WordReader:
     edges: Edges
     words: Int[Tensor, " N"]
     best: Float[Tensor, " N"]
+    letters: Float[Tensor, " L"]
 
     def start(self, rows: int) -> _Word:
         empty = self.lm.start(rows)
-        return _Word(empty, jnp.full(rows, ROOT, jnp.int32), empty.length, empty)
+        return _Word(empty, jnp.full(rows, ROOT, jnp.int32), empty.length, empty.total, empty)
 
     def read(self, state: _Word, event: Event) -> _Word:
         before, writes = _where(event.closes, state.closed, state.before), event.symbol > 0
-        node, letters = jnp.where(event.closes, ROOT, state.node), state.letters * ~event.closes
+        node, trigram = jnp.where(event.closes, ROOT, state.node), state.trigram * ~event.closes
         node = jnp.where(writes, self.edges.follow(node, event.symbol), node)
-        word, letters = look_up(self.words, node), letters + writes
-        closed = self.lm.add(before, word)
-        spelling = UNKNOWN_LETTER * letters * (word == self.lm.tables.unknown)
-        return _Word(before, node, letters, closed._replace(total=closed.total + spelling))
+        trigram = jnp.where(writes, with_letter(trigram, event.symbol), trigram)
+        spelling = state.spelling * ~event.closes + writes * look_up(self.letters, trigram)
+        closed = self.lm.add(before, word := look_up(self.words, node))
+        whole = spelling + look_up(self.letters, with_letter(trigram, 0))
+        total = closed.total + whole * (word == self.lm.tables.unknown)
+        return _Word(before, node, trigram, spelling, closed._replace(total=total))
 
     def standing(self, state: _Word) -> Standing:
-        unknown = self.best[NONE] + UNKNOWN_LETTER * state.letters
-        ahead = jnp.where(state.node == NONE, unknown, look_up(self.best, state.node))
+        ahead = look_up(self.best, state.node) + state.spelling * (state.node == NONE)
         history, total, length = state.before
-        return self.lm.standing(Tally(history, total + ahead, length + (state.letters > 0)))
+        return self.lm.standing(Tally(history, total + ahead, length + (state.node != ROOT)))
 
     def finish(self, state: _Word, closing: Event) -> Verdict:
         return self.lm.finish(state.closed)
@@ -158,7 +163,9 @@ def ngram_guide(model: NgramLm, pieces: Sequence[bytes], weight: float, bonus: f
     alone = model.tables.scores[:, 0]
     best = np.array(trie.best_below(alone[numbers].tolist(), -np.inf), np.float32)
     best[NONE], best[ROOT] = alone[lm.tables.unknown] + model.unknown_lift, 0
-    return Spelled(Pieces.of(pieces), WordReader(lm, trie.edges(), units, best))
+    return Spelled(
+        Pieces.of(pieces), WordReader(lm, trie.edges(), units, best, model.letter_scores)
+    )
 
 
 def reweighted(guide: Guide, weight: float, bonus: float) -> Guide:

@@ -30,6 +30,7 @@ from zoo.lm import arpa
 from zoo.lm.arpa import Arpa, Units
 from zoo.lm.estimation import Smoothing, estimate
 from zoo.lm.tables import Ngrams, tabulate
+from zoo.lm.unknown_words import spelling_scores, trigrams
 from zoo.runtime import cache_folder
 from zoo.text import LabelTransform
 from zoo.text.scripts import UNSPACED, split_words
@@ -37,8 +38,6 @@ from zoo.text.spelling import BOUNDARY, spell
 
 Subwords = Callable[[str], list[str]]
 CACHE, CACHED_BYTES = "ngrams-1", 1 << 20
-UNKNOWN_LETTER = -1.5
-"""An unknown word is <unk> and then its spelling, at this log probability for each letter."""
 UNITS_AT_ONCE = 1 << 12
 _BESIDE_UNSPACED = regex.compile(rf"(?<={UNSPACED}) | (?={UNSPACED})")
 _plain = LabelTransform()
@@ -130,6 +129,10 @@ class NgramLm:
         return {x: number for x, number in spelt.items() if x and BOUNDARY not in x}
 
     @functools.cached_property
+    def letter_scores(self) -> Float[np.ndarray, " N"]:
+        return spelling_scores(self.spellings)
+
+    @functools.cached_property
     def unknown_lift(self) -> float:
         """Makes an unknown unit as likely as the rarest, in a model that all but forbids one."""
         own = self.tables.scores[1 : len(self.vocabulary) + 1, 0]
@@ -169,16 +172,12 @@ class NgramLm:
         """Each text's natural log probability, with unknown words spelt out as a search does."""
         encoded = list(map(self.encode, texts))
         totals = [x.sum() for x in self.unit_scores([[n for n, _ in units] for units in encoded])]
-        letter = UNKNOWN_LETTER * (self.units == "words")
-        spelling = [
-            sum(
-                self.unknown_lift + letter * len(spell(x))
-                for n, x in units
-                if n == self.tables.unknown
-            )
-            for units in encoded
-        ]
-        return np.add(totals, spelling)
+        unknown = [[x for n, x in units if n == self.tables.unknown] for units in encoded]
+        return np.add(totals, [sum(map(self._beyond_unknown, units)) for units in unknown])
+
+    def _beyond_unknown(self, unit: str) -> float:
+        spelt = self.letter_scores[trigrams(spell(unit))].sum() if self.units == "words" else 0
+        return self.unknown_lift + spelt
 
     def count(self, text: str) -> int:
         """How many units `score` predicts, the end included."""

@@ -117,7 +117,7 @@ def _advance(
     ready = jnp.where(pick(last, stem) == last, pick(old.blanked, stem), pick(either, stem))
     joining = jnp.where(is_stem.any(2), ready + again, -jnp.inf)
     is_last = old.last[..., None] == tokens[:, None]
-    is_known = jnp.einsum("bjk,bjc->bkc", is_stem.astype(float), is_last.astype(float)) > 0
+    is_known = (is_stem[..., None] & is_last[:, :, None]).any(1)
     repeats = last[..., None] == tokens[:, None] % VARIANT
     grown = jnp.where(repeats, old.blanked[..., None], either[..., None]) + scores[:, None]
     grown = jnp.where(is_known, -jnp.inf, grown)
