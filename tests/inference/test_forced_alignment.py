@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import string
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,10 @@ from zoo.text import Bytes, Characters, LabelTransform, PhonemeTokenizer, Senten
 
 RATE, FRAME, WIDTH = 16_000, 640, 32
 LETTERS = Characters().build(["abcdefghijklmnopqrstuvwxyz 你好吗"])
-PHONES = PhonemeTokenizer.create(["N", "OW", "G", "S"], {"no": "N OW", "go": "G OW", "so": "S OW"})
+# As many phones as letters, so that both share their compiled programs.
+PHONES = PhonemeTokenizer.create(
+    [*string.ascii_uppercase, "OW", "SH", "TH", "NG"], {"no": "N OW", "go": "G OW", "so": "S OW"}
+)
 STORY = "the quick brown fox jumps over a lazy dog and runs far into the dark old forest"
 JOINT = {"width": WIDTH, "predictor": nn.StatelessPredictor(WIDTH, context=1), "max_symbols": 1}
 HEADS = {
@@ -129,14 +133,14 @@ def test_words_that_cannot_be_spelt_take_the_speech_between_their_neighbours(cap
 
 
 def test_unspaced_scripts_are_timed_by_character():
-    samples, times = say("你 好 ok 吗", slowness=4)
+    samples, times = say("你 好 ok 吗 , ,", slowness=4)
     result = recognizer_of().align(samples, "你好，OK吗？", RATE)
     assert [word.word for word in result.words] == ["你", "好，", "OK", "吗？"]
     assert_near(starts_of(result), times)
 
 
 def test_a_phoneme_model_aligns_words_through_its_lexicon(caplog):
-    samples, times = say("no go so go no so", PHONES)
+    samples, times = say("no go so go no so ,", PHONES)
     result = recognizer_of(tokenizer=PHONES).align(samples, "No, go! So so no sew", RATE)
     assert_near(starts_of(result), times)
     assert "estimates: sew." in caplog.text
@@ -171,7 +175,7 @@ def test_a_model_without_a_lattice_is_told_which_can_align():
 
 def test_the_command_reads_text_as_windows_saves_it(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(zoo, "load", lambda name: recognizer_of())
-    soundfile.write(audio := tmp_path / "a talk.wav", say("go on")[0], RATE)
+    soundfile.write(audio := tmp_path / "a talk.wav", say("go on , , , ,")[0], RATE)
     (text := tmp_path / "talk.txt").write_bytes(b"\xef\xbb\xbfGo\r\n\r\n\ton.\r\n")
     line = json.loads(cli("align", audio, text)[1])
     assert list(line) == ["audio", "text", "language", "duration", "segments", "words"]
