@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cases import CASES, EXAMPLE_MANIFEST, Case
-from benchmarks.contest import Machine
+from benchmarks.cases import CASES, EXAMPLE_MANIFEST
+from benchmarks.contest import Case, Machine
 
 COLUMNS = (
     "Contender",
@@ -58,6 +58,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="timed runs after the first")
     parser.add_argument("--random-weights", action="store_true", help="real sizes, no download")
     parser.add_argument("--peers", default="", help="only the peers whose names contain this")
+    parser.add_argument("--lm", help="for ctc-lm: an ARPA model of lower-case words")
+    parser.add_argument("--logits", help="for ctc-lm and ctc-hotwords: an .npz to keep them in")
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")

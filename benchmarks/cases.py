@@ -6,26 +6,17 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import huggingface_hub
 import numpy as np
 import soundfile
 
-from benchmarks.contest import Machine
+from benchmarks.contest import Case, Machine
+from benchmarks.search_cases import ctc_hotwords, ctc_lm
 from benchmarks.worker import Contender, Task
 from zoo.audio import duration_of, read_audio
 from zoo.data import read_manifest, write_manifest
 from zoo.evaluation import score
-
-
-class Case(NamedTuple):
-    task: Task
-    contenders: list[Contender]
-    audio_seconds: float
-    judge: Callable[[Any, Any], str]
-    """Describes a contender's output, given ours too."""
-
 
 MODELS = {
     "whisper-base": "openai/whisper-base",
@@ -41,7 +32,7 @@ WHISPERS = {
 
 
 def transcription(name: str, form: str, options: Namespace, machine: Machine) -> Case:
-    """`form` is "clips", "long" for those clips as one recording, or "command" for a process."""
+    """`form` is "clips", "beam", "long" for them as one recording, or "command" for a process."""
     count = options.clips or (1 if form == "command" else 256 if machine.gpu else 32)
     utterances = list(read_manifest(options.manifest))
     chosen = random.Random(options.seed).sample(utterances, min(count, len(utterances)))
@@ -54,6 +45,7 @@ def transcription(name: str, form: str, options: Namespace, machine: Machine) ->
 
     task: Task = {"name": name, "audio": list(map(str, paths)), "long": form == "long"}
     task |= WHISPERS.get(name, {}) | {"random_weights": options.random_weights}
+    task["beam"] = 5 if form == "beam" else 1
     if not options.random_weights:
         patterns = ["*.json", "*.txt", "model.safetensors"]
         task["model"] = huggingface_hub.snapshot_download(MODELS[name], allow_patterns=patterns)
@@ -200,6 +192,9 @@ CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     **{name: functools.partial(transcription, name, "clips") for name in MODELS},
     **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
     "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
+    **{f"{name}-beam": functools.partial(transcription, name, "beam") for name in WHISPERS},
+    "ctc-lm": ctc_lm,
+    "ctc-hotwords": ctc_hotwords,
     "conformer-step": functools.partial(conformer_step, False),
     "transducer-step": functools.partial(conformer_step, True),
     "feeding": feeding,

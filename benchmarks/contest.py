@@ -4,15 +4,23 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.worker import Contender, Run, Task
 
 _DESCRIBE = "import jax; d = jax.devices(); print(d[0].platform, len(d), 'x', d[0].device_kind)"
+
+
+class Case(NamedTuple):
+    task: Task
+    contenders: list[Contender]
+    audio_seconds: float
+    judge: Callable[[Any, Any], str]
+    """Describes a contender's output, given ours too."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class Machine:
         python = sys.executable
         if not (contender.is_ours or contender.uses_jax):
             script = Path(__file__).parents[1] / "scripts" / "peers"
-            python = subprocess.check_output([script], text=True).strip()
+            python = subprocess.check_output([script, contender.peers], text=True).strip()
         environment = os.environ | {
             "OMP_NUM_THREADS": str(self.threads),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -1,4 +1,4 @@
-"""Contenders that read the files, decode greedily in English, and return the texts."""
+"""Contenders that read the files, decode them as English, and return the texts."""
 
 import logging
 import subprocess
@@ -18,7 +18,10 @@ def zoo_python(task: Task) -> Run:
         logging.getLogger("zoo").setLevel(logging.ERROR)
     recognizer, paths = zoo.load(task["model"]), list(task["audio"])
     guards = dict.fromkeys(["speech_detection", "fallback"], not task["random_weights"])
-    return lambda: [x.text for x in recognizer.transcribe(paths, language="en", **guards)]
+    return lambda: [
+        x.text
+        for x in recognizer.transcribe(paths, language="en", beam_size=task["beam"], **guards)
+    ]
 
 
 def zoo_command(task: Task) -> Run:
@@ -52,7 +55,7 @@ def transformers(task: Task) -> Run:
         how = {"device": device} if kind.startswith("Whisper") else {"padding": "longest"}
         inputs = extract(batch, sampling_rate=RATE, return_tensors="pt", **how).to(device, dtype)
         if kind.startswith("Whisper"):
-            tokens = model.generate(inputs.input_features, language="en")
+            tokens = model.generate(inputs.input_features, language="en", num_beams=task["beam"])
             return tokenizer.batch_decode(tokens, skip_special_tokens=True)
         if kind.startswith("Wav2Vec2"):
             return tokenizer.batch_decode(model(**inputs).logits.argmax(-1).tolist())
@@ -98,7 +101,7 @@ def faster_whisper(task: Task) -> Run:
         segments, _ = pipeline.transcribe(
             np.concatenate([clips[row] for row in order]),
             language="en",
-            beam_size=1,
+            beam_size=task["beam"],
             temperature=0,
             clip_timestamps=None if task["long"] else spans,  # Its own detector cuts a long one.
             batch_size=task["batch"],

@@ -21,6 +21,8 @@ class Contender(NamedTuple):
     settings: Task
     uses_jax: bool = False
     """Whether a peer runs in our own environment."""
+    peers: str = ""
+    """If not, the argument for `scripts/peers` that gives its own."""
 
     @property
     def is_ours(self) -> bool:

@@ -12,10 +12,12 @@ from . import training as training
 from .components import component as component
 from .errors import AudioError as AudioError
 from .errors import ZooError as ZooError
+from .inference import Hypothesis as Hypothesis
 from .inference import Recognizer as Recognizer
 from .inference import Segment as Segment
 from .inference import Transcript as Transcript
 from .inference import Word as Word
 from .inference import export as export
 from .inference import load as load
+from .inference import load_lm as load_lm
 from .training import train as train

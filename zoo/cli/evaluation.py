@@ -14,7 +14,7 @@ from zoo.errors import ZooError, some
 from zoo.files import as_path, is_remote
 
 
-@options.with_search
+@options.with_search(*options.SEARCH)
 def evaluate(
     search: dict[str, Any],
     manifest: Annotated[str, Argument(help="A manifest with reference texts.")],

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 def models() -> None:
     """List the shipped configs and the pretrained families."""
     from zoo.pretrained import FAMILIES
+    from zoo.pretrained.language_models import LM_FAMILIES
     from zoo.training.shipped import shipped_configs
 
     print("Configs, for `zoo train CONFIG`:")
@@ -27,9 +28,12 @@ def models() -> None:
     print("\nPretrained families, for `--model`:")
     for name, family in FAMILIES.items():
         print(f"  {name:28}{family.description}, such as {family.example}")
+    print("\nPretrained language models, for `--rescore-lm`:")
+    for name, kind in LM_FAMILIES.items():
+        print(f"  {name:28}{kind.description}, such as {kind.example}")
 
 
-@options.with_search
+@options.with_search(*options.SEARCH)
 def transcribe(
     search: dict[str, Any],
     audio: Annotated[list[str], Argument(help="Audio or video files, of any length.")],

@@ -70,7 +70,7 @@ def perplexity(
 
 
 @app.command()
-@options.with_search
+@options.with_search(*options.SEARCH)
 def tune(
     search: dict[str, Any],
     manifest: Annotated[str, Argument(help="A dev set, with reference texts.")],

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+Command = Callable[..., None]
 Model = Annotated[
     str,
     Option(help="A Hugging Face name or folder, an export, or a workdir (WORKDIR@STEP too)."),
@@ -62,20 +63,23 @@ SEARCH = {
 }
 
 
-def with_search(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options of SEARCH. The command gets those that were given, as `search`."""
+def with_search(*names: str) -> Callable[[Command], Command]:
+    """Adds these options of SEARCH. The command gets those that were given, as `search`."""
 
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        given = {name: x for name in SEARCH if (x := arguments.pop(name)) is not None}
-        search = {name: str(x) if isinstance(x, Path) else x for name, x in given.items()}
-        if search.get("lm") == "none":
-            search["lm"] = False
-        command(search=search, **arguments)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            given = {name: x for name in names if (x := arguments.pop(name)) is not None}
+            search = {name: str(x) if isinstance(x, Path) else x for name, x in given.items()}
+            command(
+                search=search | ({"lm": False} if search.get("lm") == "none" else {}), **arguments
+            )
 
-    own = [x for x in inspect.signature(command).parameters.values() if x.name != "search"]
-    kind = inspect.Parameter.KEYWORD_ONLY
-    added = [inspect.Parameter(x, kind, default=None, annotation=SEARCH[x]) for x in SEARCH]
-    run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
-    run.__annotations__ = {x.name: x.annotation for x in own + added}
-    return run
+        own = [x for x in inspect.signature(command).parameters.values() if x.name != "search"]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        added = [inspect.Parameter(x, kind, default=None, annotation=SEARCH[x]) for x in names]
+        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        run.__annotations__ = {x.name: x.annotation for x in own + added}
+        return run
+
+    return decorate

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 import zoo
+from zoo.cli import options
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,11 @@ def train(
         )
 
 
+@options.with_search(
+    "lm", "beam_size", "lm_weight", "length_bonus", "hotword_weight", "internal_lm_weight", "merge"
+)
 def export(
+    search: dict[str, Any],
     workdir: Annotated[str, Argument(help="The workdir of a run.")],
     out: Annotated[str, Argument(help="A new folder for the model.")],
     step: Annotated[int | None, Option(help="Take this step's checkpoint.")] = None,
@@ -119,6 +124,9 @@ def export(
         Literal["zoo", "hf"], Option(help="hf is for transformers, from a fine-tuned model.")
     ] = "zoo",
 ) -> None:
-    """Write a self-contained model, by default the mean of the checkpoints close to the best."""
-    steps = zoo.export(workdir, out, step=step, average=average, format=format)
+    """Write a self-contained model, by default the mean of the checkpoints close to the best.
+
+    Any LM and search options become the defaults of the export.
+    """
+    steps = zoo.export(workdir, out, step=step, average=average, format=format, **search)
     log.info("Wrote %s. Steps whose weights it averages: %s.", out, ", ".join(map(str, steps)))

@@ -59,8 +59,9 @@ def score_hotwords(
         triggers += (_occurrences(written, wanted) - spoken).total()
         listed = {*itertools.chain.from_iterable(spoken)}
         words.update(word in listed for word in said)
-        for kind, place, other in Levenshtein.editops(said, written).as_list():
-            errors[(written[other] if kind == "insert" else said[place]) in listed] += 1
+        for edit in Levenshtein.editops(said, written):
+            word = written[edit.dest_pos] if edit.tag == "insert" else said[edit.src_pos]
+            errors[word in listed] += 1
     listed_wer, other_wer = (100 * errors[x] / max(words[x], 1) for x in (True, False))
     rate = 100 * triggers / max(len(references), 1)
     return HotwordScore(words[True], listed_wer, other_wer, triggers, rate)

@@ -17,7 +17,6 @@ from zoo.inference.options import Options
 from zoo.inference.word_lists import Lexicon, Writer, phrases_of
 from zoo.lm import NeuralScorer, NgramLm, ngram_guide
 from zoo.lm.fusion import reweighted
-from zoo.lm.ngram import name_of
 from zoo.search import (
     Beam,
     Guide,
@@ -61,15 +60,7 @@ class Guidance:
 
     @functools.cached_property
     def writer(self) -> Writer:
-        whisper = self._bundle.spec.whisper
-        return Writer(self._bundle.tokenizer, whisper.end if whisper else None)
-
-    def subwords(self, text: str) -> list[str]:
-        """A text's tokens, as a language model of subwords names them."""
-        spec, tokenizer, *_ = self._bundle
-        space = " " * bool(spec.whisper and not spec.whisper.from_scratch)
-        tokens, pieces = tokenizer.encode(space + spec.labels(text)), self.writer.pieces
-        return [name_of(pieces[token]) for token in tokens if token < len(pieces)]
+        return Writer.of(self._bundle.spec, self._bundle.tokenizer)
 
     def prepare(self, options: dict[str, Any]) -> Options:
         """Checks the options, fills in the model's defaults, and reads the files that they name."""
@@ -129,7 +120,7 @@ class Guidance:
         count = (
             LEXICON_CANDIDATES if lexicon else HOTWORD_CANDIDATES if how.hotwords else CANDIDATES
         )
-        ranks_anew = how.n_best or how.rescore_lm or self.length_norm(how) != "none"
+        ranks_anew = how.n_best or how.rescore_lm or how.length_norm != "none"
         beam = Beam(how.beam_size, how.beam_size if ranks_anew else 1, how.merge, count)
         return Steering(beam, Guides(guides) if guides else None, roots)
 
@@ -140,9 +131,6 @@ class Guidance:
         known = known | dict(zip(new, lm.score(new).tolist(), strict=True))
         self._rescored = {lm: dict(list(known.items())[-RECALLED_TEXTS:])}
         return np.array([known[text] for text in texts])
-
-    def length_norm(self, options: Options) -> str:
-        return options.length_norm or "none"
 
     def tokenizer_for(self, options: Options) -> Tokenizer:
         """Of the results, which a lexicon turns from phones into words."""
@@ -161,7 +149,9 @@ class Guidance:
 
     def _lm(self, given: Any) -> Lm | None:
         lm = given if isinstance(given, Lm | None) else self._file(load_lm, given)
-        return self._kept(NgramLm.cutting, lm, self.subwords) if isinstance(lm, NgramLm) else lm
+        return (
+            self._kept(NgramLm.cutting, lm, self.writer.subwords) if isinstance(lm, NgramLm) else lm
+        )
 
     def _lexicon(self, path: str) -> Lexicon:
         return Lexicon.read(path, self.writer)

@@ -7,14 +7,16 @@ import dataclasses
 import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from zoo.components import setting_names
 from zoo.defaults import DEFAULT_MODEL
 from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, as_path
 from zoo.inference.recognizer import Recognizer
 from zoo.models.speech_model import Dtype
 from zoo.pretrained import family_of, read_pretrained, write_pretrained
+from zoo.search.settings import Search, changed
 from zoo.storage.bundle import SPEC_FILE, Bundle, LmBundle, not_a_recognizer
 
 
@@ -39,10 +41,13 @@ def export(
     step: int | None = None,
     average: int | None = None,
     format: Literal["zoo", "hf"] = "zoo",
+    lm: PathLike | Literal[False] | None = None,
+    **search: Any,
 ) -> list[int]:
     """Writes a self-contained model, and returns the steps whose weights it averaged.
 
-    The format "hf" is the one that transformers loads, for a fine-tuned model.
+    The format "hf" is the one that transformers loads, for a fine-tuned model. `lm` and the
+    fields of `zoo.search.Search` replace the workdir's, as the model's own search.
     """
     from zoo.storage.checkpoints import choose_steps, read_workdir
     from zoo.storage.exports import write_export
@@ -51,11 +56,29 @@ def export(
         raise unknown("format", format, ("zoo", "hf"))
     steps = choose_steps(as_path(workdir), step, average)
     bundle = read_workdir(as_path(workdir), steps)
+    neural_lm = None
+    if lm is not None or search:
+        if format == "hf" or isinstance(bundle, LmBundle):
+            raise ZooError("Only a recogniser in the format zoo carries an LM and search settings.")
+        bundle = _with_search(bundle, lm, search)
+        neural_lm = read_own(str(lm)) if lm else None
     if format == "hf":
         write_pretrained(as_path(out), bundle)
     else:
-        write_export(as_path(out), bundle, steps=steps)
+        write_export(as_path(out), bundle, typing.cast(LmBundle | None, neural_lm), steps=steps)
     return steps
+
+
+def _with_search(bundle: Bundle, lm: Any, settings: dict[str, Any]) -> Bundle:
+    for name in settings.keys() - (known := setting_names(Search)):
+        raise unknown("setting for an export", name, ["lm", *known])
+    dropped = {"length_bonus": 0.0} if lm is False else {}
+    spec = dataclasses.replace(bundle.spec, search=changed(bundle.spec.search, dropped | settings))
+    path = bundle.lm if lm is None else as_path(lm).expanduser() if lm else None
+    Recognizer(bundle := bundle._replace(spec=spec, lm=path)).transcribe(
+        []
+    )  # Checks that they fit.
+    return bundle
 
 
 def locate(name: str) -> tuple[Path, int | None]:

@@ -27,9 +27,9 @@ def rank(
     guidance: Guidance,
 ) -> list[Winner]:
     """The best of each `kept` rows. `results` are the first rows of `found`, on the host."""
-    count, norm = len(results), guidance.length_norm(options)
-    added, parts = found.verdict or (np.zeros(count), {})
-    parts = {name: x[:count] for name, x in ({"length": found.lengths} | parts).items()}
+    count, norm = len(results), options.length_norm
+    added, own = found.verdict or (np.zeros(count), {})
+    parts = {name: np.asarray(x[:count]) for name, x in ({"length": found.lengths} | own).items()}
     unfinished = parts.pop("unfinished", np.zeros(count, bool))
     acoustic, is_found = found.scores[:count], np.isfinite(found.scores[:count] + added[:count])
     results = [x if real else x.cut(0) for x, real in zip(results, is_found, strict=True)]
@@ -51,9 +51,9 @@ def rank(
         scores += (options.rescore_weight or 0) * parts["rescore_lm"]
 
     def listed(row: int) -> Hypothesis:
-        own: dict[str, Any] = {name: x[row].item() for name, x in parts.items()}
+        values: dict[str, Any] = {name: x[row].item() for name, x in parts.items()}
         score = scores[row] - UNFINISHED * unfinished[row]
-        return Hypothesis(texts[row], score.item(), acoustic[row].item(), **own)
+        return Hypothesis(texts[row], score.item(), acoustic[row].item(), **values)
 
     winners = []
     for first in range(0, count, kept):

@@ -195,7 +195,7 @@ class Recognizer:
 
     def subwords(self, text: str) -> list[str]:
         """A text's tokens, as an n-gram model of subwords names them."""
-        return self._guidance.subwords(text)
+        return self._guidance.writer.subwords(text)
 
     def knows(self, language: str) -> bool:
         return language_code(language) in self.languages

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, Self, cast, get_args
 
-from zoo.components import from_json, setting_names, to_json
+from zoo.components import setting_names
 from zoo.errors import ZooError, unknown
 from zoo.models import Head
 from zoo.search import Search
 from zoo.search.beams import Merge
-from zoo.search.settings import MOST_BEAMS, MOST_WEIGHT
+from zoo.search.settings import MOST_BEAMS, MOST_WEIGHT, changed
 from zoo.storage.bundle import ModelSpec
 
 LengthNorm = Literal["none", "tokens", "characters"]
 USUAL_BEAMS = {"decoder": 5, "ctc": 16, "transducer": 8, "head": 8}
 MOST_DECODER_BEAMS = 64
 WEIGHTS = ("lm_weight", "length_bonus", "rescore_weight", "internal_lm_weight", "hotword_weight")
-GREEDY = {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
+GREEDY: dict[str, Any] = {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
 """The options that set a model's own search aside."""
 
 
@@ -44,7 +44,7 @@ class SearchOptions:
     """Any LM, GPT-2 and BERT too, that ranks the whole beam anew."""
     rescore_weight: float | None = None
     """By default, `lm_weight`."""
-    length_norm: LengthNorm | None = None
+    length_norm: LengthNorm = "none"
     """What the recogniser's score is divided by, in the final ranking."""
     internal_lm_weight: float | None = None
     """Of a transducer's internal LM, which is subtracted."""
@@ -53,7 +53,7 @@ class SearchOptions:
     def with_search_of(self, spec: ModelSpec) -> Self:
         """With every default filled in."""
         own = {x: value for x in setting_names(Search) if (value := getattr(self, x)) is not None}
-        search = _checked(spec.search, own)
+        search = changed(spec.search, own)
         self._check_rest(search, spec)
         head = next(iter(spec.model.heads))
         inputs = self.lm, self.hotwords, self.lexicon, self.rescore_lm
@@ -90,7 +90,7 @@ class SearchOptions:
         weight = self.rescore_weight
         if not (weight is None or (isinstance(weight, Real) and 0 <= weight <= MOST_WEIGHT)):
             raise ZooError(f"rescore_weight must be from 0 to {MOST_WEIGHT}, not {weight!r}.")
-        if self.length_norm not in (None, *get_args(LengthNorm)):
+        if self.length_norm not in get_args(LengthNorm):
             raise unknown("length_norm", str(self.length_norm), get_args(LengthNorm))
         if search.internal_lm_weight and next(iter(spec.model.heads)) != "transducer":
             raise ZooError("This model has no internal LM to subtract. RNN-T, RNA and TDT do.")
@@ -98,13 +98,3 @@ class SearchOptions:
         for name, models in needs.items():
             if getattr(self, name) and all(model is None for model in models):
                 raise ZooError(f"There is a {name}, but no language model for it to weigh.")
-
-
-def _checked(search: Search, own: dict[str, Any]) -> Search:
-    if not own:
-        return search
-    plain = {name: x.item() if hasattr(x, "item") else x for name, x in own.items()}
-    try:
-        return from_json(to_json(search) | plain)
-    except ZooError as error:
-        raise ZooError(str(error).removeprefix("Search.")) from None

@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,9 @@ import numpy as np
 from zoo.errors import ZooError, some
 from zoo.files import PathLike
 from zoo.inference.engines import Recognized
+from zoo.lm.ngram import name_of
 from zoo.search import Phrases, Pronunciations, WordList
+from zoo.storage.bundle import ModelSpec
 from zoo.text import PhonemeTokenizer, Tokenizer
 from zoo.text.lexical_tokenizers import WordTokenizer
 from zoo.text.lexicon import read_pronunciations, read_words
@@ -24,11 +26,25 @@ log = logging.getLogger(__name__)
 class Writer:
     """What a model's tokens, or a lexicon's words, can put on the page."""
 
-    def __init__(self, tokenizer: Tokenizer, count: int | None = None) -> None:
-        self.tokenizer, self.pieces = tokenizer, tokenizer.pieces()[:count]
+    def __init__(
+        self, tokenizer: Tokenizer, count: int | None = None, label: Callable[[str], str] = str
+    ) -> None:
+        self.tokenizer, self.pieces, self._label = tokenizer, tokenizer.pieces()[:count], label
         text = b" ".join(self.pieces).decode(errors="replace")
         self._has_bytes = "\ufffd" in text
         self._letters = {BOUNDARY, *spell(" ".join(set(text)))}
+
+    @classmethod
+    def of(cls, spec: ModelSpec, tokenizer: Tokenizer) -> "Writer":
+        space = " " * bool(spec.whisper and not spec.whisper.from_scratch)
+        return cls(
+            tokenizer, spec.whisper.end if spec.whisper else None, lambda x: space + spec.labels(x)
+        )
+
+    def subwords(self, text: str) -> list[str]:
+        """A text's tokens, as a language model of subwords names them."""
+        tokens = self.tokenizer.encode(self._label(text))
+        return [name_of(self.pieces[token]) for token in tokens if token < len(self.pieces)]
 
     def can_write(self, text: str) -> bool:
         letters = {symbol % AFTER_APOSTROPHE for symbol in spell(text)}

@@ -9,8 +9,12 @@ from flax import struct
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from zoo.runtime import on_cpu
+
 NEVER = -1e30
 """The log of zero. It is finite, so that differences of it are not NaN."""
+ACCELERATOR_UNROLL = 8
+"""There, a turn of the loop costs more than a frame's arithmetic."""
 Moves = tuple[tuple[int, int], ...]
 
 
@@ -127,7 +131,8 @@ def _sweep(
 
     frames = jnp.arange(len(scores)), scores, arcs if arcs.ndim == 4 else None
     recent = [jnp.asarray(entry, scores.dtype)] * max(frames for frames, _ in moves)
-    return jax.lax.scan(advance, recent, frames, reverse=direction < 0)[1]
+    unroll = 1 if on_cpu() else ACCELERATOR_UNROLL
+    return jax.lax.scan(advance, recent, frames, reverse=direction < 0, unroll=unroll)[1]
 
 
 def _shift(x: Float[Array, "*T B S"], states: int, frames: int = 0) -> Float[Array, "*T B S"]:

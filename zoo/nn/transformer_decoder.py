@@ -109,7 +109,8 @@ class TransformerDecoder(Decoder):
 
     def start(self, context: DecoderContext, rows: int, capacity: int) -> DecoderState:
         size, dtype = self.width // self.heads, context.memories[0].keys.dtype
-        empty = jnp.zeros((rows, self.heads, round_up(capacity, CACHE_BLOCK), size), dtype)
+        capacity = round_up(capacity, CACHE_BLOCK)
+        empty = jnp.zeros((rows, self.heads, capacity, size), dtype)
         queries = jnp.zeros((rows, capacity, len(self.alignment_heads), size), dtype)
         caches = [KeysValues(empty, empty)] * self.layers
         return DecoderState(caches, jnp.zeros(rows, jnp.int32), queries)
@@ -118,16 +119,17 @@ class TransformerDecoder(Decoder):
     def reorder(self, state: DecoderState, rows: Int[Array, " B"]) -> DecoderState:
         """Moves only the filled part of each cache, in place."""
 
-        def move(block: Array, caches: list[KeysValues]) -> list[KeysValues]:
-            def one(x: Array) -> Array:
-                part = jax.lax.dynamic_slice_in_dim(x, block * CACHE_BLOCK, CACHE_BLOCK, 2)
-                return jax.lax.dynamic_update_slice_in_dim(x, part[rows], block * CACHE_BLOCK, 2)
+        def move(block: Array, x: Array, axis: int) -> Array:
+            part = jax.lax.dynamic_slice_in_dim(x, block * CACHE_BLOCK, CACHE_BLOCK, axis)
+            return jax.lax.dynamic_update_slice_in_dim(x, part[rows], block * CACHE_BLOCK, axis)
 
-            return jax.tree.map(one, caches)
+        def move_all(block: Array, state: DecoderState) -> DecoderState:
+            caches = jax.tree.map(lambda x: move(block, x, 2), state.caches)
+            return DecoderState(caches, state.position, move(block, state.queries, 1))
 
         filled = jnp.minimum(state.position.max(), state.queries.shape[1])
-        caches = jax.lax.fori_loop(0, -(-filled // CACHE_BLOCK), move, state.caches)
-        return DecoderState(caches, state.position[rows], state.queries[rows])
+        state = jax.lax.fori_loop(0, -(-filled // CACHE_BLOCK), move_all, state)
+        return state._replace(position=state.position[rows])
 
     @nn.nowrap
     def alignment_keys(self, memories: list[KeysValues]) -> Float[Array, "B A S E"]:

@@ -10,12 +10,15 @@ from zoo.nn import CtcHead, TransformerEncoder, WaveformSubsampling
 from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import BLANK, fitting_labels, letter_tokenizer, new_letters
 from zoo.pretrained.weights import PROJECTIONS, Layout, prefixed
+from zoo.search import Search
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Characters, HuggingFaceTokenizer, LabelTransform, Tokenizer
 
 MAX_SECONDS = 35.0
 """The longest utterances of LibriSpeech, on which the published heads were trained."""
 LAG = 0.05
+HOTWORD_WEIGHT = 2.75
+"""These heads are all but certain of each letter, so a hotword needs more than for most models."""
 _LAYER = {
     **prefixed("attention", "attention", PROJECTIONS),
     "attention_norm": "layer_norm",
@@ -86,8 +89,9 @@ def describe(checkpoint: Checkpoint) -> tuple[ModelSpec, Tokenizer]:
     if not has_head:
         return ModelSpec(model, LabelTransform(), MAX_SECONDS), Characters().build([])
     tokenizer = _tokenizer(checkpoint)
+    labels, search = fitting_labels(tokenizer), Search(hotword_weight=HOTWORD_WEIGHT)
     return ModelSpec(
-        model, fitting_labels(tokenizer), MAX_SECONDS, checkpoint.languages, lag=LAG
+        model, labels, MAX_SECONDS, checkpoint.languages, lag=LAG, search=search
     ), tokenizer
 
 

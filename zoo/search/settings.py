@@ -1,9 +1,10 @@
 """The search that a model carries as its own."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
-from zoo.components import Range, component
+from zoo.components import Range, component, from_json, to_json
+from zoo.errors import ZooError
 from zoo.search.beams import Merge
 
 MOST_BEAMS, MOST_WEIGHT = 256, 100
@@ -26,3 +27,14 @@ class Search:
     hotword_weight: Share = 0.8
     internal_lm_weight: Share = 0.0
     merge: Merge = "sum"
+
+
+def changed(search: Search, settings: dict[str, Any]) -> Search:
+    """With each new value checked."""
+    if not settings:
+        return search
+    plain = {name: x.item() if hasattr(x, "item") else x for name, x in settings.items()}
+    try:
+        return from_json(to_json(search) | plain)
+    except ZooError as error:
+        raise ZooError(str(error).removeprefix("Search.")) from None

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from zoo.components import Positive, component, from_json, to_json
 from zoo.errors import ZooError
@@ -13,6 +13,7 @@ from zoo.search import Search
 from zoo.text import LabelTransform, Tokenizer, find_tokenizer
 
 FORMAT_VERSION = 1
+NGRAM_FILE: Final = "lm.arpa.gz"
 SPEC_FILE, SOURCE = "model.json", "source"
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -38,6 +39,8 @@ class ModelSpec:
     lora: LoRA | None = None
     """The updates that a workdir's checkpoints hold beside the weights."""
     search: Search = Search()
+    lm: Literal["lm.arpa.gz", "lm"] | None = None
+    """The ARPA file, or the folder of the neural LM, that it searches with."""
 
 
 class Bundle(NamedTuple):
@@ -47,7 +50,7 @@ class Bundle(NamedTuple):
     source: Path | None = None
     """The folder with the settings of the Hugging Face checkpoint that the model came from."""
     lm: Path | None = None
-    """The n-gram model that it searches with."""
+    """Where `spec.lm` is."""
 
 
 @component
@@ -73,7 +76,10 @@ def bundled(
     """What was read from a folder, with any low-rank updates already merged."""
     if isinstance(spec, LmSpec):
         return LmBundle(spec, tokenizer, variables)
-    return Bundle(replace(spec, lora=None), tokenizer, variables, source_in(folder))
+    lm = None if spec.lm is None else folder / spec.lm
+    if lm is not None and not lm.exists():
+        raise ZooError(f"{folder} has lost its language model, {spec.lm}.")
+    return Bundle(replace(spec, lora=None), tokenizer, variables, source_in(folder), lm)
 
 
 def copy_settings(source: Path, target: Path) -> None:

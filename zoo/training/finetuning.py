@@ -17,6 +17,7 @@ from zoo.inference.loading import read_model
 from zoo.inference.options import takes_language
 from zoo.models.speech_model import HEADS, SpeechModel, Variables
 from zoo.nn import CtcHead, FusedDecoder
+from zoo.search import Search
 from zoo.storage.bundle import Bundle
 from zoo.text import LabelTransform, Tokenizer, language_code
 from zoo.training.recipe import Pretrained, WarmStart
@@ -46,7 +47,7 @@ def read_base(pretrained: Pretrained) -> Bundle:
             pretraining=None,
         )
         spec = dataclasses.replace(
-            spec, labels=LabelTransform(), languages=(), whisper=None, lag=0.0
+            spec, labels=LabelTransform(), languages=(), whisper=None, lag=0.0, search=Search()
         )
         variables = without(variables, *HEADS, "pretraining")
     elif not model.heads:

@@ -8,8 +8,10 @@ from zoo.data.filters import Filters
 from zoo.data.noise import Noise
 from zoo.data.plan import Batching
 from zoo.errors import ZooError
+from zoo.lm import Ngram
 from zoo.models import LoRA, NextToken, Objective, SpeechModel, Supervised
 from zoo.nn import DeepFusion, FusedDecoder, Gate, LanguageModel
+from zoo.search import Search
 from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
 from zoo.training.mesh import Mesh
 from zoo.training.multitask import Multitask
@@ -93,12 +95,16 @@ class Recipe:
     `--lm` sets it."""
     fusion: Gate | None = None
     """Joins that model, frozen, to the attention decoder."""
+    ngram: Ngram | None = None
+    """Builds an LM from the training text, which the finished model searches with."""
+    search: Search | None = None
+    """The finished model's defaults. Training's own dev scores are greedy."""
 
     def __post_init__(self) -> None:
         if self.hears == isinstance(self.objective, NextToken):
             raise ZooError("A language model and Recipe.objective = @NextToken() go together.")
         if not self.hears:
-            names = "lora", "multitask", "noise", "lm", "fusion"
+            names = "lora", "multitask", "noise", "lm", "fusion", "ngram", "search"
             if given := [name for name in names if getattr(self, name)]:
                 raise ZooError(f"Recipe.{given[0]} is for recognisers, not language models.")
             return
@@ -120,7 +126,7 @@ class Recipe:
         )
         if isinstance(getattr(self.model, "decoder", None), FusedDecoder):
             raise ZooError("Give SpeechModel.decoder a plain decoder, and set Recipe.fusion.")
-        if (self.lm or self.fusion) and not self.objective.needs_text:
+        if (self.lm or self.fusion or self.ngram) and not self.objective.needs_text:
             raise ZooError("SelfSupervised writes no text, and so takes no language model.")
         if is_deep and (not is_pretrained or self.lora):
             raise ZooError(

@@ -18,6 +18,7 @@ from zoo.data.plan import GRAIN, Shape
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.runs import scorable, score_rows, transcribe_rows
 from zoo.inference import Recognizer
+from zoo.inference.search_options import GREEDY
 from zoo.models import Objective, Outcome, Variables
 from zoo.models.lora import merge_updates
 from zoo.runtime import round_up
@@ -54,7 +55,7 @@ def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list
     """An evaluation's rows, of the model's greedy text with nothing to cover for it."""
     recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables))
     recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
-    return transcribe_rows(recognizer, clips, speech_detection=False, fallback=False)
+    return transcribe_rows(recognizer, clips, speech_detection=False, fallback=False, **GREEDY)
 
 
 @dataclass(frozen=True)

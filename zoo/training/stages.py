@@ -27,6 +27,7 @@ from zoo.text import Characters, LabelTransform, Tokenizer, Words, find_tokenize
 from zoo.training.borrowed_lm import read_lm, with_lm, with_lm_weights
 from zoo.training.clustering import cluster_centres, with_teacher
 from zoo.training.finetuning import fit_labels, read_base, unstated_language, warm_weights
+from zoo.training.own_search import with_own_search
 from zoo.training.recipe import Pretrained, Recipe
 from zoo.training.setup import Setup
 from zoo.training.statistics import feature_statistics
@@ -69,7 +70,7 @@ def run_stages(run: Run, resuming: bool) -> Variables:
     if spec.whisper is None and (languages or is_new_head):
         languages = tuple(sorted({*languages, *filter(None, setup.index.codes)}))
     spec = dataclasses.replace(spec, max_seconds=longest, languages=languages, lora=recipe.lora)
-    write_spec(workdir, spec, unstated_language=setup.language)
+    write_spec(workdir, with_own_search(setup, spec), unstated_language=setup.language)
     with atomically(workdir / MEASURED) as partial:
         np.savez(partial, allow_pickle=False, **_measure(setup, given))
     return given

@@ -19,7 +19,7 @@ from zoo.files import (
     write_text,
 )
 from zoo.inference.loading import locate
-from zoo.storage.bundle import SOURCE, SPEC_FILE
+from zoo.storage.bundle import NGRAM_FILE, SOURCE, SPEC_FILE
 from zoo.storage.checkpoints import saved_steps
 from zoo.text import find_tokenizer
 from zoo.training.config import write_config
@@ -31,6 +31,7 @@ RUN_FILE, CONFIG_FILE, INDEX, MEASURED = "run.json", "resolved.gin", "index", "m
 WRITTEN = (
     SPEC_FILE,
     SOURCE,
+    NGRAM_FILE,
     CONFIG_FILE,
     INDEX,
     MEASURED,
