@@ -156,8 +156,13 @@ def test_wrapped_prose_is_cut_into_sentences_and_other_lines_stay(tmp_path):
 
 
 SHARED = ["arpa/100.lm.gz", "arpa/turtle.lm", "arpa/turtle.ug.lm", "an4/etc/an4.lm"]
-KENLM = "import sys, json, kenlm; m = kenlm.Model(sys.argv[1]); print(json.dumps([m.score(x) for x in json.load(sys.stdin)]))"
-RECORDED = dict(zip([*SHARED, "ours"], [0, 0, 0, 0, 0], strict=True))
+KENLM = """
+import json, sys, kenlm
+print(json.dumps([*map(kenlm.Model(sys.argv[1]).score, json.load(sys.stdin))]))
+"""
+RECORDED = dict(
+    zip([*SHARED, "ours"], [-2702.361, -2109.781, -1938.602, -781.766, -2443.397], strict=True)
+)
 """KenLM 0.3.0's total for the sentences of `walks`."""
 
 
@@ -205,5 +210,4 @@ def test_scores_are_kenlms(request, tmp_path, name):
         command = [python, "-c", KENLM, str(next(tmp_path.glob("*.arpa")))]
         theirs = json.loads(subprocess.check_output(command, input=json.dumps(sentences).encode()))
         assert found == pytest.approx(theirs, abs=1e-4)
-        print("KENLM", sum(theirs))
     assert sum(found) == pytest.approx(RECORDED[name], abs=0.01)
