@@ -1,8 +1,11 @@
+import gzip
+import json
+
 import pytest
 
 from zoo import ZooError
 from zoo.data import read_transcripts
-from zoo.evaluation import Evaluation, score
+from zoo.evaluation import Evaluation, score, score_hotwords
 
 
 def test_the_rate_is_over_the_corpus():
@@ -48,3 +51,19 @@ def test_text_stays_text_in_the_report(tmp_path):
     assert (
         "<del>b</del> <ins>&lt;script&gt;</ins>" in page and "<i>" not in page and "<u>" not in page
     )
+
+
+def test_listed_and_other_words_score_as_le_et_al_publish(speech_data):
+    folder = speech_data / "scoring"
+    said, heard = (read_transcripts(folder / f"test-clean.{x}.tsv") for x in ("ref", "hyp"))
+    with gzip.open(folder / "test-clean.biasing.jsonl.gz") as file:
+        lists = {row["id"]: row["rare_words"] for row in map(json.loads, file)}
+    found = score_hotwords(*([x[name] for name in said] for x in (said, heard, lists)), "none")
+    assert (found.listed_wer, found.other_wer) == pytest.approx((14.08, 2.37), abs=0.005)
+
+
+def test_a_hotword_that_is_written_more_often_than_said_is_a_false_trigger():
+    found = score_hotwords(
+        ["a b", "new york"], ["a b b", "New York, c"], [["b"], ["new york", "c"]]
+    )
+    assert (found.false_triggers, found.false_trigger_rate, found.listed_words) == (2, 100, 3)

@@ -13,6 +13,7 @@ from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import stored_tokenizer
 from zoo.text import get_normalizer
 from zoo.text.labels import in_script
+from zoo.text.normalizers import basic
 
 pytestmark = pytest.mark.slow
 basic = get_normalizer("basic")
@@ -29,6 +30,15 @@ def test_the_example_is_transcribed_and_its_language_found(whisper):
 def test_batch_mates_and_filler_rows_change_nothing(whisper):
     clips = [DIGITS / "audio" / "dev-000.ogg", HELLO, DIGITS / "audio" / "dev-001.ogg"]
     assert whisper.transcribe(clips) == whisper.transcribe(clips, batch_size=1)
+
+
+@pytest.mark.long
+def test_a_hotword_changes_its_own_word_and_puts_none_into_noise(whisper):
+    hiss = zoo.audio.Samples(0.1 * noise(32_000), 16_000)
+    clips, lists = [HELLO, hiss], [{"Zu": 5}, {"Orbax": 5}]
+    spoken, silent = whisper.transcribe(clips, hotwords=lists, n_best=2, language="en")
+    assert basic(spoken.text) == "hello and welcome to the speech recognition model zu"
+    assert spoken.n_best[0].hotwords == 10 and not silent.text
 
 
 def test_a_beam_after_a_prompt_follows_its_style_and_keeps_the_times(whisper):

@@ -2,18 +2,20 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from zoo.errors import ZooError, some
+from zoo.errors import ZooError, some, unknown
 from zoo.files import as_path, is_remote
 from zoo.inference.language_models import Lm, load_lm
 from zoo.inference.options import Options
+from zoo.inference.search_options import WEIGHTS
 from zoo.inference.word_lists import Lexicon, Writer, phrases_of
 from zoo.lm import NeuralScorer, NgramLm, ngram_guide
 from zoo.lm.fusion import reweighted
@@ -33,7 +35,7 @@ from zoo.search import (
 )
 from zoo.storage.bundle import Bundle
 from zoo.text import PhonemeTokenizer, Tokenizer
-from zoo.text.hotwords import as_hotwords
+from zoo.text.hotwords import as_hotwords, is_list_of_lists
 
 log = logging.getLogger(__name__)
 CANDIDATES, HOTWORD_CANDIDATES, LEXICON_CANDIDATES = 16, 32, 64
@@ -56,11 +58,33 @@ class Guidance:
         self._rescored: dict[Lm, dict[str, float]] = {}
         self._read = functools.lru_cache(4)(lambda read, name, stamp: read(name))
         self._kept = functools.lru_cache(8)(lambda make, *inputs: make(*inputs))
+        self._phrases = functools.lru_cache(2)(self._compile_phrases)
         self._hotwords = functools.lru_cache(2)(lambda lists: place(Hotwords.of(lists)))
 
     @functools.cached_property
     def writer(self) -> Writer:
         return Writer.of(self._bundle.spec, self._bundle.tokenizer)
+
+    def prepare_each(
+        self, options: dict[str, Any], weights: Sequence[Mapping[str, float]], count: int
+    ) -> Iterator[Options]:
+        """For one recording after another. The language and the hotwords may be listed for each."""
+        languages, hotwords = options.get("language"), options.get("hotwords")
+        lists = hotwords if is_list_of_lists(hotwords) else None
+        for name, values in ("languages", languages), ("lists of hotwords", lists):
+            if isinstance(values, list | tuple) and len(values) != count:
+                raise ZooError(f"There are {count} recordings, but {len(values)} {name}.")
+        shared = {} if lists else (as_hotwords(hotwords) or None) if hotwords is not None else None
+        options = options | {"language": None, "hotwords": shared}
+        for changes in filter(None, weights):
+            for name in changes.keys() - WEIGHTS:
+                raise unknown("weight", name, WEIGHTS)
+            if (size := self.prepare(options | dict(changes)).beam_size) != 1:
+                options["beam_size"] = size  # All get it, so that only the weights differ.
+        codes = languages if isinstance(languages, list) else [languages]
+        fitted = {x: self.prepare(options | {"language": x}) for x in dict.fromkeys(codes)}
+        each = map(fitted.__getitem__, itertools.cycle(codes))
+        return map(self._with_hotwords, each, lists) if lists else each
 
     def prepare(self, options: dict[str, Any]) -> Options:
         """Checks the options, fills in the model's defaults, and reads the files that they name."""
@@ -76,13 +100,13 @@ class Guidance:
         fitted = dataclasses.replace(fitted, lm=lm, rescore_lm=rescore_lm, lexicon=lexicon)
         if lm is not None:
             self._kept(self._lm_guide, lm, lexicon)
-        return fitted if fitted.hotwords is None else self.with_hotwords(fitted, fitted.hotwords)
+        return fitted if fitted.hotwords is None else self._with_hotwords(fitted, fitted.hotwords)
 
-    def with_hotwords(self, options: Options, hotwords: Any) -> Options:
+    def _with_hotwords(self, options: Options, hotwords: Any) -> Options:
         if isinstance(self._bundle.tokenizer, PhonemeTokenizer) and options.lexicon is None:
             raise ZooError("A phoneme model needs a lexicon to follow hotwords.")
         weights, lexicon = tuple(as_hotwords(hotwords).items()), options.lexicon
-        return dataclasses.replace(options, hotwords=self._kept(self._phrases, weights, lexicon))
+        return dataclasses.replace(options, hotwords=self._phrases(weights, lexicon))
 
     def steer(self, options: Sequence[Options], rows: int) -> Steering:
         """The options differ in language and hotwords alone."""
@@ -165,7 +189,9 @@ class Guidance:
     def _pieces(self, lexicon: Lexicon | None) -> Pieces:
         return self._place(Pieces.of(self._writer_for(lexicon).pieces))
 
-    def _phrases(self, weights: tuple[tuple[str, float], ...], lexicon: Lexicon | None) -> Phrases:
+    def _compile_phrases(
+        self, weights: tuple[tuple[str, float], ...], lexicon: Lexicon | None
+    ) -> Phrases:
         phrases, unusable = phrases_of(dict(weights), self._writer_for(lexicon), lexicon)
         if new := [repr(x) for x in unusable if x not in self._reported]:
             self._reported.update(unusable)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import io
-import itertools
 import logging
 import numbers
 import os
@@ -27,14 +26,14 @@ from zoo.inference.forced_alignment import align
 from zoo.inference.guidance import Guidance
 from zoo.inference.head_engine import HeadEngine
 from zoo.inference.options import Options, takes_language
-from zoo.inference.search_options import GREEDY, WEIGHTS
+from zoo.inference.search_options import GREEDY
 from zoo.inference.transcript import Passage, Transcript
 from zoo.inference.whisper_engine import WhisperEngine
 from zoo.inference.words import passage_of
 from zoo.runtime import data_mesh, keep_compilations
 from zoo.storage.bundle import Bundle
 from zoo.text import language_code
-from zoo.text.hotwords import is_hotword
+from zoo.text.hotwords import is_list_of_lists
 
 log = logging.getLogger(__name__)
 Audio = Source | np.ndarray | jax.Array
@@ -127,29 +126,10 @@ class Recognizer:
             raise unknown("option", name, [*known, "sample_rate", "batch_size"])
         if batch_size is not None and not 1 <= batch_size <= MOST_BATCH_ROWS:
             raise ZooError(f"The batch size must be from 1 to {MOST_BATCH_ROWS}, not {batch_size}.")
-        each: dict[str, Any] = {}
-        if isinstance(language, list):
-            each["languages"] = language
-        if _is_list_of_lists(options.get("hotwords")):
-            each["lists of hotwords"], options["hotwords"] = options["hotwords"], ()
-        for name, values in each.items():
-            if len(audio := list(audio)) != len(values):
-                raise ZooError(f"There are {len(audio)} recordings, but {len(values)} {name}.")
-        for changes in filter(None, weights):
-            for name in changes.keys() - WEIGHTS:
-                raise unknown("weight", name, WEIGHTS)
-            beam_size = self._guidance.prepare(options | dict(changes)).beam_size
-            if beam_size != 1:  # Then all have it, so that only the weights differ.
-                options["beam_size"] = beam_size
-        codes = each.get("languages", [language])
-        fitted = {
-            x: self._guidance.prepare(options | {"language": x}) for x in dict.fromkeys(codes)
-        }
-        hows: Iterable[Options] = map(
-            fitted.__getitem__, codes if "languages" in each else itertools.repeat(language)
-        )
-        if "lists of hotwords" in each:
-            hows = map(self._guidance.with_hotwords, hows, each["lists of hotwords"])
+        count = 0
+        if isinstance(language, list) or is_list_of_lists(options.get("hotwords")):
+            count = len(audio := list(audio))
+        hows = self._guidance.prepare_each(options | {"language": language}, weights, count)
         jobs = (Job(_source(one, sample_rate), how) for one, how in zip(audio, hows, strict=False))
         return self._run(jobs, weights, batch_size, on_progress)
 
@@ -279,11 +259,6 @@ def _in_doubted_languages(pieces: list[Piece]) -> Iterator[Piece]:
 def _is_sure(passage: Passage) -> bool:
     chance = passage.language_probabilities.get(str(passage.language), 1)
     return bool(passage.text) and chance >= SURE_OF_LANGUAGE
-
-
-def _is_list_of_lists(hotwords: Any) -> bool:
-    is_list = isinstance(hotwords, list | tuple) and not any(map(is_hotword, hotwords))
-    return is_list and bool(hotwords) and all(isinstance(x, Iterable) for x in hotwords)
 
 
 def _is_audio(audio: Any) -> bool:

@@ -60,7 +60,7 @@ class SearchOptions:
         is_guided = (
             any(x is not None for x in inputs) or search.length_bonus or search.internal_lm_weight
         )
-        size = self.beam_size or max(search.beam_size or 0, self.n_best or 1)
+        size = int(self.beam_size or max(search.beam_size or 0, self.n_best or 1))
         if not (self.beam_size or search.beam_size) and (is_guided or size > 1):
             size = max(size, USUAL_BEAMS[head])
         if size < (self.n_best or 1):

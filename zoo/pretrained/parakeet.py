@@ -15,11 +15,9 @@ from zoo.pretrained.vocabularies import (
     stored_tokenizer,
 )
 from zoo.pretrained.weights import NOTHING, PROJECTIONS, Layout, prefixed
-from zoo.search import Search
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Tokenizer
 
-HOTWORD_WEIGHT = 1.25
 MAX_SECONDS = 40.0
 CTC_LAG, TRANSDUCER_LAG = 0.07, 0.015
 _ATTENTION = {
@@ -123,9 +121,8 @@ def describe(checkpoint: Checkpoint) -> tuple[ModelSpec, Tokenizer]:
         normalization="none",
     )
     tokenizer, lag = stored_tokenizer(checkpoint), CTC_LAG if is_ctc else TRANSDUCER_LAG
-    labels, search = fitting_labels(tokenizer), Search(hotword_weight=HOTWORD_WEIGHT)
     return ModelSpec(
-        model, labels, MAX_SECONDS, checkpoint.languages, lag=lag, search=search
+        model, fitting_labels(tokenizer), MAX_SECONDS, checkpoint.languages, lag=lag
     ), tokenizer
 
 

@@ -24,7 +24,7 @@ class Search:
     """None is greedy, unless something needs a beam."""
     lm_weight: Share = 0.5
     length_bonus: Bonus = 0.0
-    hotword_weight: Share = 0.8
+    hotword_weight: Share = 1.0
     internal_lm_weight: Share = 0.0
     merge: Merge = "sum"
 

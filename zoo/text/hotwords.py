@@ -30,13 +30,19 @@ def as_hotwords(given: Any) -> dict[str, float]:
         raise ZooError(f"Hotwords are a list of phrases or a file, not {given!r}.")
     phrases: dict[str, float] = {}
     for item in given.items() if isinstance(given, Mapping) else given:
-        if not is_hotword(item):
+        if not _is_hotword(item):
             raise ZooError(f"A hotword is a phrase, or a phrase and a weight, not {item!r}.")
         _add(phrases, *((item, 1) if isinstance(item, str) else item))
     return phrases
 
 
-def is_hotword(item: Any) -> bool:
+def is_list_of_lists(given: Any) -> bool:
+    """Whether these are the hotwords of several recordings."""
+    is_list = isinstance(given, list | tuple) and not any(map(_is_hotword, given))
+    return is_list and bool(given) and all(isinstance(x, Iterable) for x in given)
+
+
+def _is_hotword(item: Any) -> bool:
     is_pair = isinstance(item, tuple | list) and len(item) == 2
     return isinstance(item, str) or (
         is_pair and isinstance(item[0], str) and isinstance(item[1], Real)
