@@ -13,7 +13,6 @@ from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import stored_tokenizer
 from zoo.text import get_normalizer
 from zoo.text.labels import in_script
-from zoo.text.normalizers import basic
 
 pytestmark = pytest.mark.slow
 basic = get_normalizer("basic")

@@ -187,6 +187,7 @@ def test_each_row_has_its_own_hotwords_and_credit_does_not_crowd_out_the_truth()
         "Route 66\nSmith John\t2.5\n",
         "\ufeffMy list\r\n\r\nPhrase;Weight\r\nRoute 66;\r\n;\r\nSmith John;2,5\r\n",
         'hotword,boost\n"Route 66",1\nSmith John, 2.5\n',
+        "id\tweight\tphrase\n1\t\tRoute 66\n2\t25e-1\tSmith John",
         "# names\nRoute 66\nSmith  John :2.5",
     ],
 )

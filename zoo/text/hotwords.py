@@ -1,6 +1,7 @@
 """Lists of hotwords: phrases, each with a weight."""
 
 import csv
+import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -11,11 +12,14 @@ from typing import Any
 from zoo.errors import ZooError
 from zoo.files import PathLike, read_lines
 
+log = logging.getLogger(__name__)
 MOST_PHRASES, LONGEST_PHRASE, MOST_WEIGHT = 100_000, 200, 10
-_NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)"
+_NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _WEIGHTED = re.compile(rf"(.*?)\s*(?:\t|\||\s:|:\s|(?<=\D):)\s*({_NUMBER})")
-_PHRASE_COLUMN = re.compile(r"(hot ?|key ?)words?|phrases?|words?|terms?|text")
-_WEIGHT_COLUMN = re.compile(r"weights?|boost|score")
+_COLUMNS = (
+    re.compile(r"(hot ?|key ?)?words?|phrases?|terms?|text"),
+    re.compile("weights?|boost|score"),
+)
 
 
 def as_hotwords(given: Any) -> dict[str, float]:
@@ -51,37 +55,44 @@ def _is_hotword(item: Any) -> bool:
 
 def read_hotwords(path: PathLike) -> dict[str, float]:
     """A phrase on each line, and any weight after a tab, comma, semicolon, bar or colon."""
-    path, phrases = Path(path).expanduser(), dict[str, float]()
+    path, phrases, columns = Path(path).expanduser(), dict[str, float](), list[int]()
     for place, (number, line) in enumerate(read_lines(path)):
         try:
-            cells = [] if re.match(r"#(\s|$)", line) else _cells(line)
-            if place < 10 and _is_header(cells):
+            cells = [] if re.match(r"#(\s|$)", line) else _cells(line, len(columns) > 1)
+            if place < 10 and not columns and (columns := _columns(cells)):
                 phrases.clear()  # What came before was a title.
-            elif len(cells) == 2 and re.fullmatch(_NUMBER, cells[1]):
-                _add(phrases, cells[0], float(cells[1].replace(",", ".")))
-            elif len(cells) > 1:
-                raise ZooError("A line has one phrase, and then only its weight. Quote any commas.")
-            elif cells:
-                _add(phrases, cells[0], 1)
+                continue
+            if len(columns) > 1:
+                cells = [cells[n] for n in columns if n < len(cells)]
+            phrase, *rest = list(filter(None, cells)) or [""]
+            if rest[1:] or not all(re.fullmatch(_NUMBER, x) for x in rest):
+                raise ZooError(
+                    "A line has one phrase, and then only a number for its weight. Quote any "
+                    "commas, or name the columns in a first line: phrase, and weight."
+                )
+            _add(phrases, phrase, float(rest[0].replace(",", ".")) if rest else 1)
         except (ZooError, csv.Error) as error:
             raise ZooError(f"{path}, line {number}: {error}") from None
+    if not phrases:
+        log.warning("%s has no hotwords.", path)
     return phrases
 
 
-def _cells(line: str) -> list[str]:
-    line = line.strip("\t ")
-    if found := _WEIGHTED.fullmatch(line):
-        return [found[1].strip('"'), found[2]]
+def _cells(line: str, is_table: bool) -> list[str]:
+    if not is_table and (found := _WEIGHTED.fullmatch(line)):
+        return [found[1].strip('"\t '), found[2]]
     separator = next((x for x in "\t;|" if x in line), ",")
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [text for cell in cells if (text := cell.strip())]
+    return [cell.strip() for cell in cells]
 
 
-def _is_header(cells: list[str]) -> bool:
+def _columns(cells: list[str]) -> list[int]:
+    """Those of the phrase and the weight, if this is a header."""
     names = [cell.lower() for cell in cells]
-    if len(names) == 1:  # Any other name for a lone column could be meant as a hotword.
-        return names[0] in ("hotword", "hotwords", "phrase", "phrases")
-    return len(names) == 2 and all(map(re.fullmatch, (_PHRASE_COLUMN, _WEIGHT_COLUMN), names))
+    if names in (["hotword"], ["hotwords"], ["phrase"], ["phrases"]):
+        return [0]  # Any other name for a lone column could be meant as a hotword.
+    found = [[n for n, x in enumerate(names) if kind.fullmatch(x)] for kind in _COLUMNS]
+    return [places[0] for places in found] if all(found) else []
 
 
 def _add(phrases: dict[str, float], phrase: str, weight: float) -> None:
