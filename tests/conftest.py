@@ -2,6 +2,7 @@ import os
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -9,6 +10,13 @@ from tests.helpers import TINY, digit_rows, downloaded, write_jsonl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+if jax.__version_info__ < (0, 11):  # Most of the tests' time is compiling, and this cuts a third.
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
+
+@pytest.fixture(autouse=True)
+def quick_tests_are_not_optimized(request):
+    jax.config.update("jax_disable_most_optimizations", "slow" not in request.keywords)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -87,17 +87,6 @@ def wait_for(condition, process):
         time.sleep(0.001)
 
 
-def quick_compiler():
-    """Settings for a process whose time goes to compiling. They cut a third of it."""
-    import jax
-
-    return (
-        {"XLA_FLAGS": "--xla_cpu_use_fusion_emitters=false"}
-        if jax.__version_info__ < (0, 11)
-        else {}
-    )
-
-
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import zoo
-from tests.helpers import TINY, digit_rows, noise, quick_compiler, read_jsonl, write_jsonl
+from tests.helpers import TINY, digit_rows, noise, read_jsonl, write_jsonl
 from zoo.models.decoding import decode, hear
 from zoo.training.config import read_config
 from zoo.training.setup import Setup
@@ -158,8 +158,6 @@ def two_devices():
     with pytest.MonkeyPatch.context() as patch, ProcessPoolExecutor(1, context) as pool:
         patch.setenv("JAX_NUM_CPU_DEVICES", "2")
         patch.setenv("JAX_PLATFORMS", "cpu")
-        for name, value in quick_compiler().items():
-            patch.setenv(name, value)
         pool.submit(int).result()
         patch.undo()
         yield pool

@@ -161,7 +161,7 @@ def test_a_recipes_lm_and_search_reach_its_export_which_may_replace_them(
     own, other = (zoo.load(tmp_path / x)._guidance.prepare({}) for x in ("own", "other"))
     assert (own.beam_size, own.lm_weight, own.length_bonus) == (
         16,
-        0.5,
+        0.3,
         2,
     ) and "one" in own.lm.numbers
     assert (other.lm_weight, other.length_bonus) == (0.25, 2) and "cab" in other.lm.numbers

@@ -58,6 +58,7 @@ def test_the_hash_table_finds_each_edge_and_no_other():
         ({"Cat": 2, "dog": -1}, '"CAT," dog. cat', 9),
         ({"new york": 1, "york": 1, "new": 1}, "New-York", 14),
         ({"o'neil": 1}, "'O’Neil' oneil o neil", 5),
+        ({"桥下": 1}, "橋下", 6),
         ({"Éclair": 1}, "éclair", 6),
         ({"北京": 1, "jax": 1}, "在北北京用JAX吧", 9),
     ],

@@ -11,7 +11,6 @@ from tests.helpers import (
     digit_rows,
     free_port,
     logged,
-    quick_compiler,
     start_zoo,
     wait_for,
     write_jsonl,
@@ -53,7 +52,6 @@ def start(data, tmp_path):
 
     def start_two(*bindings, steps=20):
         shared = {"JAX_COORDINATOR_ADDRESS": f"127.0.0.1:{free_port()}", "JAX_NUM_PROCESSES": "2"}
-        shared |= quick_compiler()
         command = ["train", data / "config.gin", "--data", data, "--workdir", tmp_path]
         command += [f"--steps={steps}", *(f"--set={binding}" for binding in bindings)]
         started.extend(start_zoo(*command, devices=2, JAX_PROCESS_ID=n, **shared) for n in "01")

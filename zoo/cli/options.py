@@ -41,9 +41,7 @@ SEARCH = {
         int, "List this many hypotheses in jsonl, with the parts of their scores.", min=1
     ),
     "lm": _optional(str, "An ARPA file, a neural LM's workdir or export, or none.", metavar="PATH"),
-    "lm_weight": _optional(
-        float, "Default: the model's own, or 0.5. `zoo lm tune` finds the best."
-    ),
+    "lm_weight": _optional(float, "The default suits the model. `zoo lm tune` finds the best."),
     "length_bonus": _optional(float, "For each of the LM's units or, without one, each token."),
     "hotwords": _optional(Path, "A file with a phrase, and perhaps its weight, on each line."),
     "hotword_weight": _optional(float, "The bonus for each letter. The default suits the model."),
@@ -71,9 +69,7 @@ def with_search(*names: str) -> Callable[[Command], Command]:
         def run(**arguments: Any) -> None:
             given = {name: x for name in names if (x := arguments.pop(name)) is not None}
             search = {name: str(x) if isinstance(x, Path) else x for name, x in given.items()}
-            command(
-                search=search | ({"lm": False} if search.get("lm") == "none" else {}), **arguments
-            )
+            command(search=search, **arguments)
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name != "search"]
         kind = inspect.Parameter.KEYWORD_ONLY

@@ -11,6 +11,7 @@ from zoo.evaluation import runs
 from zoo.evaluation.error_rates import Score
 from zoo.files import PathLike
 from zoo.inference import Recognizer, load
+from zoo.inference.search_options import NO_LM
 from zoo.text import get_normalizer
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ def tune(
     tokenizer = runs.written_by(recognizer, options)
     utterances = runs.scorable(utterances, tokenizer)
     options = runs.with_own_hotwords(utterances, options)
+    if "hotword_weight" in grid and not options["hotwords"]:
+        raise ZooError("There are no hotwords to weigh, in the options or in the manifest.")
     tried = runs.sweep_rows(recognizer, utterances, weights, **options)
     scores = (runs.score_rows(rows, tokenizer, normalizer) for rows in tried)
     trials = sorted(map(Trial, weights, scores), key=lambda trial: trial.score.error)
@@ -65,7 +68,8 @@ def tune(
 
 def _usual_grid(recognizer: Recognizer, options: dict[str, Any]) -> dict[str, Sequence[float]]:
     grid: dict[str, Sequence[float]] = {}
-    if options.get("lm") or (options.get("lm") is None and recognizer.has_lm):
+    lm = options.get("lm")
+    if recognizer.has_lm if lm is None else lm not in NO_LM:
         grid |= {"lm_weight": WEIGHTS, "length_bonus": BONUSES}
     if options.get("rescore_lm"):
         grid["rescore_weight"] = WEIGHTS

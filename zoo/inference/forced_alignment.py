@@ -46,6 +46,7 @@ def align(
     language = spec.languages[0] if len(spec.languages) == 1 else None
     rate = model.front_end.sample_rate
     if not found:
+        log.warning("The text has no words to align.")
         return Transcript("", language, sum(map(len, pieces_of(source, spec))) / rate, ())
     words = [word[0] for word in found]
     if text.isupper():  # A model that writes capitals would take these words for initials.

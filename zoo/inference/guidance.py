@@ -15,7 +15,7 @@ from zoo.errors import ZooError, some, unknown
 from zoo.files import as_path, is_remote
 from zoo.inference.language_models import Lm, load_lm
 from zoo.inference.options import Options
-from zoo.inference.search_options import WEIGHTS
+from zoo.inference.search_options import NO_LM, WEIGHTS
 from zoo.inference.word_lists import Lexicon, Writer, phrases_of
 from zoo.lm import NeuralScorer, NgramLm, ngram_guide
 from zoo.lm.fusion import reweighted
@@ -90,7 +90,7 @@ class Guidance:
         """Checks the options, fills in the model's defaults, and reads the files that they name."""
         if options.get("lm") is None:
             options = options | {"lm": self._bundle.lm}
-        elif options["lm"] is False:
+        elif options["lm"] in NO_LM:
             options = options | {"lm": None, "length_bonus": options.get("length_bonus") or 0.0}
         fitted = Options(**options).fitted_to(self._bundle.spec)
         lm, rescore_lm = (self._lm(x) for x in (fitted.lm, fitted.rescore_lm))
@@ -105,7 +105,7 @@ class Guidance:
     def _with_hotwords(self, options: Options, hotwords: Any) -> Options:
         if isinstance(self._bundle.tokenizer, PhonemeTokenizer) and options.lexicon is None:
             raise ZooError("A phoneme model needs a lexicon to follow hotwords.")
-        weights, lexicon = tuple(as_hotwords(hotwords).items()), options.lexicon
+        weights, lexicon = tuple(as_hotwords(hotwords or ()).items()), options.lexicon
         return dataclasses.replace(options, hotwords=self._phrases(weights, lexicon))
 
     def steer(self, options: Sequence[Options], rows: int) -> Steering:

@@ -14,6 +14,7 @@ from zoo.defaults import DEFAULT_MODEL
 from zoo.errors import ZooError, unknown
 from zoo.files import PathLike, as_path
 from zoo.inference.recognizer import Recognizer
+from zoo.inference.search_options import NO_LM
 from zoo.models.speech_model import Dtype
 from zoo.pretrained import family_of, read_pretrained, write_pretrained
 from zoo.search.settings import Search, changed
@@ -56,7 +57,7 @@ def export(
         raise unknown("format", format, ("zoo", "hf"))
     steps = choose_steps(as_path(workdir), step, average)
     bundle = read_workdir(as_path(workdir), steps)
-    neural_lm = None
+    neural_lm, lm = None, False if lm in NO_LM else lm
     if lm is not None or search:
         if format == "hf" or isinstance(bundle, LmBundle):
             raise ZooError("Only a recogniser in the format zoo carries an LM and search settings.")

@@ -17,6 +17,7 @@ LengthNorm = Literal["none", "tokens", "characters"]
 USUAL_BEAMS = {"decoder": 5, "ctc": 16, "transducer": 8, "head": 8}
 MOST_DECODER_BEAMS = 64
 WEIGHTS = ("lm_weight", "length_bonus", "rescore_weight", "internal_lm_weight", "hotword_weight")
+NO_LM = (False, "none")
 GREEDY: dict[str, Any] = {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
 """The options that set a model's own search aside."""
 
@@ -29,7 +30,7 @@ class SearchOptions:
     n_best: int | None = None
     """How many hypotheses to list, with the parts of their scores."""
     lm: Any = None
-    """An ARPA file, a neural LM's workdir or export, or what `zoo.load_lm` gave. False
+    """An ARPA file, a neural LM's workdir or export, or what `zoo.load_lm` gave. "none"
     sets the model's own aside."""
     lm_weight: float | None = None
     length_bonus: float | None = None
@@ -61,7 +62,7 @@ class SearchOptions:
             any(x is not None for x in inputs) or search.length_bonus or search.internal_lm_weight
         )
         size = int(self.beam_size or max(search.beam_size or 0, self.n_best or 1))
-        if not (self.beam_size or search.beam_size) and (is_guided or size > 1):
+        if not (self.beam_size or search.beam_size) and (is_guided or self.n_best):
             size = max(size, USUAL_BEAMS[head])
         if size < (self.n_best or 1):
             raise ZooError(f"A beam of {size} cannot give the {self.n_best} best. Widen it.")

@@ -4,7 +4,7 @@ import functools
 import logging
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -92,8 +92,9 @@ class WhisperEngine:
         steering = self.guidance.steer(options, len(lengths))
         for temperature in TEMPERATURES if shared.fallback else TEMPERATURES[:1]:
             if temperature > 0:
-                steering = steering._replace(beam=steering.beam._replace(size=1, kept=1))
-                # A hotword's bonus can pay for saying it over and over.
+                # An LM that does not suit the speech can drive a loop, and a hotword pay for one.
+                plain = [replace(x, beam_size=1, lm_weight=0, length_bonus=0) for x in options]
+                steering = self.guidance.steer(plain, len(lengths))
                 steering.roots[[row for row in pending if best[row].result.looping]] = NONE
             batch = variables, heard.memories, lengths, pending
             made = self._attempt(*batch, shared, steering, temperature)

@@ -9,11 +9,14 @@ from zoo.nn import Conv1dSubsampling, TransformerDecoder, TransformerEncoder
 from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import stored_tokenizer
 from zoo.pretrained.weights import PROJECTIONS, Layout, prefixed
+from zoo.search import Search
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import HuggingFaceTokenizer, LabelTransform, Tokenizer
 
 TINY_WIDTH, TINY_LAG, LAG = 384, 0.08, -0.04
 """On dev-other, the heads of both tiny models look late, and those of larger ones early."""
+LM_WEIGHT = 0.1
+"""Its decoder is a strong language model already."""
 _LAYER = {
     **prefixed("attention", "self_attn", PROJECTIONS),
     **prefixed("cross_attention", "encoder_attn", PROJECTIONS),
@@ -58,9 +61,8 @@ def describe(checkpoint: Checkpoint) -> tuple[ModelSpec, Tokenizer]:
     seconds = 2 * config["max_source_positions"] * model.front_end.hop / model.front_end.sample_rate
     lag = TINY_LAG if model.encoder.width == TINY_WIDTH else LAG
     languages = tuple(code for code, _ in tokens.languages) or ("en",)
-    return ModelSpec(
-        model, LabelTransform("keep", "keep"), seconds, languages, tokens, lag
-    ), tokenizer
+    labels, search = LabelTransform("keep", "keep"), Search(lm_weight=LM_WEIGHT)
+    return ModelSpec(model, labels, seconds, languages, tokens, lag, search=search), tokenizer
 
 
 def update_settings(bundle: Bundle, checkpoint: Checkpoint) -> None:

@@ -22,7 +22,7 @@ class Search:
 
     beam_size: BeamSize | None = None
     """None is greedy, unless something needs a beam."""
-    lm_weight: Share = 0.5
+    lm_weight: Share = 0.3
     length_bonus: Bonus = 0.0
     hotword_weight: Share = 1.0
     internal_lm_weight: Share = 0.0

@@ -43,7 +43,7 @@ def as_hotwords(given: Any) -> dict[str, float]:
 def is_list_of_lists(given: Any) -> bool:
     """Whether these are the hotwords of several recordings."""
     is_list = isinstance(given, list | tuple) and not any(map(_is_hotword, given))
-    return is_list and bool(given) and all(isinstance(x, Iterable) for x in given)
+    return is_list and bool(given) and all(isinstance(x, Iterable | None) for x in given)
 
 
 def _is_hotword(item: Any) -> bool:

@@ -78,7 +78,10 @@ def read_words(path: PathLike) -> list[str]:
     lines = [line.strip(',;|"') for _, line in _lines(Path(path).expanduser())]
     if sum(bool(re.search(r"[\s,;|]", line)) for line in lines) < len(lines) / 2:
         return list(filter(None, lines))
-    return [entry.word for entry in read_lexicon(path)]
+    try:
+        return [entry.word for entry in read_lexicon(path)]
+    except ZooError as error:
+        raise ZooError(f"{error} Or list the words alone, one on every line.") from None
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:

@@ -10,6 +10,7 @@ import numpy as np
 import regex
 from jaxtyping import Int
 
+from zoo.text.labels import in_script
 from zoo.text.scripts import UNSPACED
 
 LETTER, ALONE, MARK, SPACE, APOSTROPHE, IGNORED = range(6)
@@ -17,6 +18,7 @@ BOUNDARY, AFTER_APOSTROPHE = ord(" "), 1 << 21
 """The symbol that ends a word, and what is added to a letter's when an apostrophe comes first."""
 CHARACTERS = 0x10000
 """Those past the table are letters."""
+_HAN = slice(0x3400, 0xA000)
 _KINDS = {
     ALONE: UNSPACED,
     MARK: r"\p{M}",
@@ -28,10 +30,13 @@ _KINDS = {
 
 @functools.cache
 def alphabet() -> Int[np.ndarray, "C 2"]:
-    """Each character's kind, and its code point in lower case."""
+    """Each character's kind, and its code point in lower case or simplified."""
     characters = "".join(map(chr, range(CHARACTERS)))
     table = np.full((CHARACTERS, 2), LETTER, np.int32)
     table[:, 1] = [ord(x.lower()[0].replace("ς", "σ")) for x in characters]
+    # Whisper mixes the two Chinese scripts. With spaces between, each character is converted alone.
+    simplified = in_script(" ".join(characters[_HAN]), "simplified").split(" ")
+    table[_HAN, 1] = [ord(character[0]) for character in simplified]
     for kind, pattern in _KINDS.items():
         for run in regex.finditer(f"(?:{pattern})+", characters):
             table[run.start() : run.end(), 0] = kind

@@ -14,9 +14,11 @@ log = logging.getLogger(__name__)
 
 
 def with_own_search(setup: Setup, spec: ModelSpec) -> ModelSpec:
-    """Of a starting model's search, only the hotwords' weight still holds."""
+    """Of a starting model's search, only the weights still hold."""
     workdir, recipe, _ = setup.run
-    search = recipe.search or Search(hotword_weight=spec.search.hotword_weight)
+    search = recipe.search or Search(
+        lm_weight=spec.search.lm_weight, hotword_weight=spec.search.hotword_weight
+    )
     if recipe.ngram is None:
         return dataclasses.replace(spec, search=search, lm=None)
     held_out = {(x.id, x.text) for x in setup.index.held_out}
