@@ -50,7 +50,7 @@ def ctc_beam_search(
     """Prefix beam search (Hannun et al., 2014). Returns `beam.kept` rows for each input.
 
     Symbols that are more than `margin` below their frame's best are dropped. A run of frames with
-    one symbol left then takes a single step.
+    one symbol left then takes a single step, or none if that is the blank.
     """
     guide, (inputs, frames, symbols) = guide or Guides(), logits.shape
     scores, blank = jax.nn.log_softmax(logits), blank % symbols
@@ -58,13 +58,17 @@ def ctc_beam_search(
     best, top = scores.argmax(-1), scores.max(-1)
     is_near = scores >= top[..., None] - margin
     sure = jnp.where(is_near.sum(-1) == 1, best, -1)
-    taken = valid & ((sure < 0) | (sure != _previous(sure)))
+    may_write = valid & (sure != blank)
+    taken = may_write & ((sure < 0) | (sure != _previous(sure)))
     counts, step_of = taken.sum(1), taken.cumsum(1) - 1
     frame_of = jax.vmap(lambda x: jnp.nonzero(x, size=frames)[0])(taken)
 
     def advance(step: Array, loop: tuple) -> tuple:
         prefixes, state, parents, notes = loop
-        heard = each_row(scores, frame_of[:, step])
+        heard, before = (each_row(x, frame_of[:, step]) for x in (scores, _previous(sure)))
+        either = MERGES[beam.merge](prefixes.blanked, prefixes.labelled)
+        after_blank = prefixes._replace(blanked=either, labelled=either - jnp.inf)
+        prefixes = where_rows(before == blank, after_blank, prefixes)
         heard = jnp.where(heard >= heard.max(1, keepdims=True) - margin, heard, -jnp.inf)
         is_over = step >= counts
         heard = jnp.where(is_over[:, None], jnp.where(is_blank, 0, -jnp.inf), heard)
@@ -85,7 +89,7 @@ def ctc_beam_search(
     places, totals, verdict = beams.conclude(beam, guide, state, totals)
     owners = jnp.arange(inputs).repeat(places.shape[1])
     notes = pick(beams.retrace(parents, notes, counts.max(), places), step_of[owners])
-    tokens, kinds = notes >> 2, (notes & 3) * valid[owners]
+    tokens, kinds = notes >> 2, (notes & 3) * may_write[owners]
     own = scores[owners[:, None], jnp.arange(frames), tokens % VARIANT]
     marks = _marks(tokens, (kinds == NEW) & taken[owners], kinds != BLANK, own)
     return marks.hypotheses(totals)._replace(verdict=verdict)
