@@ -67,6 +67,10 @@ def test_hotwords_earn_their_letters_only_as_whole_words(phrases, text, letters)
     assert bonus(phrases, text) == letters
 
 
+def test_a_long_list_dilutes_its_bonus():
+    assert bonus({f"w{n}": 1 for n in range(1280)}, "w12") == pytest.approx(3 * 0.1**0.3)
+
+
 WORDS = st.lists(st.sampled_from(["a", "b", "ab"]), min_size=1, max_size=3).map(tuple)
 
 

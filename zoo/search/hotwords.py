@@ -19,6 +19,8 @@ from zoo.text.spelling import AFTER_APOSTROPHE, BOUNDARY, spell
 
 LEAST_CAPACITY = 1 << 17
 """In letters. All lists that fit share one compiled search, as do those of each fourfold size."""
+SHORT_LIST, DILUTION = 128, 0.3
+"""The longer a list, the less likely each phrase is to be said, and the more sound alike."""
 IDEOGRAPHS, IDEOGRAPH_LETTERS = 0x2E80, 3
 """From this code point on, a character stands for a syllable, and counts as several letters."""
 
@@ -45,7 +47,7 @@ class Phrases:
         for (node, _), child in trie.children.items() if _has_phrases(spelt) else ():
             if values[node, 0]:  # A whole phrase that a longer one goes on from.
                 values[node, 1] = max(values[node, 1], values[child, 1])
-        values *= np.array(letters)[:, None]
+        values *= np.array(letters)[:, None] * max(len(spelt) / SHORT_LIST, 1) ** -DILUTION
         children = _with_suffixes(trie, values) if _has_phrases(spelt) else trie.children
         return cls(listed(children), values)
 
