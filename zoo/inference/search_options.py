@@ -3,11 +3,11 @@
 import dataclasses
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, Self, cast, get_args
+from typing import Any, Literal, Self, get_args
 
 from zoo.components import setting_names
 from zoo.errors import ZooError, unknown
-from zoo.models import Head
+from zoo.models import SpeechModel
 from zoo.search import Search
 from zoo.search.beams import Merge
 from zoo.search.settings import MOST_BEAMS, MOST_WEIGHT, changed
@@ -56,31 +56,25 @@ class SearchOptions:
         own = {x: value for x in setting_names(Search) if (value := getattr(self, x)) is not None}
         search = changed(spec.search, own)
         self._check_rest(search, spec)
-        head = next(iter(spec.model.heads))
-        inputs = self.lm, self.hotwords, self.lexicon, self.rescore_lm
-        is_guided = (
-            any(x is not None for x in inputs) or search.length_bonus or search.internal_lm_weight
-        )
-        size = int(self.beam_size or max(search.beam_size or 0, self.n_best or 1))
-        if not (self.beam_size or search.beam_size) and (is_guided or self.n_best):
-            size = max(size, USUAL_BEAMS[head])
-        if size < (self.n_best or 1):
-            raise ZooError(f"A beam of {size} cannot give the {self.n_best} best. Widen it.")
-        if head == "decoder" and size > MOST_DECODER_BEAMS:
-            raise ZooError(
-                f"A decoder's beam size must be from 1 to {MOST_DECODER_BEAMS}, not {size}."
-            )
-        if (
-            head == "head"
-            and (is_guided or size > 1)
-            and not cast(Head, spec.model.head).has_walker
-        ):
-            raise ZooError("This model's head has no `walker`, so it cannot search with a beam.")
+        size = self._beam_size(search, spec.model)
         filled: dict[str, Any] = dataclasses.asdict(search) | {"beam_size": size}
-        filled["rescore_weight"] = (
-            search.lm_weight if self.rescore_weight is None else self.rescore_weight
-        )
+        if self.rescore_weight is None:
+            filled["rescore_weight"] = search.lm_weight
         return dataclasses.replace(self, **filled)
+
+    def _beam_size(self, search: Search, model: SpeechModel) -> int:
+        inputs = self.lm, self.hotwords, self.lexicon, self.rescore_lm, self.n_best
+        weights = search.length_bonus, search.internal_lm_weight
+        needs_beam = any(x is not None for x in inputs) or any(weights)
+        head, wanted = next(iter(model.heads)), int(self.n_best or 1)
+        size = search.beam_size or (USUAL_BEAMS[head] if needs_beam else 1)
+        if size < wanted and self.beam_size:
+            raise ZooError(f"A beam of {size} cannot give the {wanted} best. Widen it.")
+        if (size := max(size, wanted)) > MOST_DECODER_BEAMS and head == "decoder":
+            raise ZooError(f"A decoder's beam holds at most {MOST_DECODER_BEAMS}, not {size}.")
+        if model.head is not None and (needs_beam or size > 1) and not model.head.has_walker:
+            raise ZooError("This model's head has no `walker`, so it cannot search with a beam.")
+        return size
 
     def _check_rest(self, search: Search, spec: ModelSpec) -> None:
         if not (

@@ -16,11 +16,12 @@ from zoo.inference.transcript import Passage, Segment, Word
 from zoo.storage.bundle import ModelSpec
 from zoo.text import Tokenizer
 from zoo.text.labels import in_script
+from zoo.text.punctuation import SENTENCE_END
 from zoo.text.scripts import find_words
 
 CHINESE = ("zh", "yue")
 PAUSE_SECONDS = 0.6
-_SENTENCE_END = regex.compile(r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St))\p{Sentence_Terminal}\p{P}*$")
+_SENTENCE_END = regex.compile(f"{SENTENCE_END}$")
 
 
 def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tokenizer) -> Passage:

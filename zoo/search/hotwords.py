@@ -42,18 +42,12 @@ class Phrases:
             worth = IDEOGRAPH_LETTERS if symbol % AFTER_APOSTROPHE >= IDEOGRAPHS else 1
             letters[child] = letters[node] + worth * (symbol != BOUNDARY)
         values[trie.ends, 0] = list(spelt.values())
-        values[:, 1] = trie.best_below(spelt.values(), 0)
-        values[trie.ends, 1] = 0
-        for (node, _), child in trie.children.items() if _has_phrases(spelt) else ():
-            if values[node, 0]:  # A whole phrase that a longer one goes on from.
-                values[node, 1] = max(values[node, 1], values[child, 1])
+        edges, best = listed(trie.children), np.array(trie.best_below(spelt.values(), 0))
+        np.maximum.at(values[:, 1], edges[:, 0], best[edges[:, 2]].astype(np.float32))
         values *= np.array(letters)[:, None] * max(len(spelt) / SHORT_LIST, 1) ** -DILUTION
-        children = _with_suffixes(trie, values) if _has_phrases(spelt) else trie.children
-        return cls(listed(children), values)
-
-
-def _has_phrases(spelt: Mapping[tuple[int, ...], float]) -> bool:
-    return any(BOUNDARY in symbols[:-1] for symbols in spelt)
+        if any(BOUNDARY in symbols[:-1] for symbols in spelt):
+            edges = listed(_with_suffixes(trie, values))
+        return cls(edges, values)
 
 
 def _with_suffixes(trie: Trie, values: Float[np.ndarray, "N 2"]) -> dict[tuple[int, int], int]:
@@ -111,10 +105,8 @@ class Hotwords:
     def read(self, state: _Match, event: Event) -> _Match:
         closed = self.edges.follow(state.node, jnp.full_like(state.node, BOUNDARY))
         earned = state.earned + event.closes * look_up(self.values, closed)[..., 0]
-        node, between = (
-            jnp.where(event.closes, closed, state.node),
-            state.between_words | event.closes,
-        )
+        node = jnp.where(event.closes, closed, state.node)
+        between = state.between_words | event.closes
         child, fresh = (self.edges.follow(x, event.symbol) for x in (node, state.root))
         child, writes = jnp.where((child == NONE) & between, fresh, child), event.symbol > 0
         return _Match(state.root, jnp.where(writes, child, node), between & ~writes, earned)

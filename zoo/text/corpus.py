@@ -8,11 +8,11 @@ import regex
 
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path, open_text, read_json_lines
+from zoo.text.punctuation import SENTENCE_END
 from zoo.text.scripts import join_texts
 
 LONGEST_PARAGRAPH = 200
 """In lines."""
-SENTENCE_END = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St))\p{Sentence_Terminal}\p{P}*"
 _ENDS = regex.compile(r"\p{Sentence_Terminal}\p{P}*$")
 _BETWEEN = regex.compile(rf"(?<={SENTENCE_END})\s+")
 

@@ -2,6 +2,7 @@
 
 import regex
 
+SENTENCE_END = r"(?<!\b(?:\p{Lu}|Mr|Mrs|Ms|Dr|St))\p{Sentence_Terminal}\p{P}*"
 _APOSTROPHES = str.maketrans("’ʼ", "''")
 _INVISIBLE = regex.compile(r"[\u00ad\u200e\u200f\u2060\ufeff]")
 _PUNCTUATION = regex.compile(
