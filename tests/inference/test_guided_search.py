@@ -5,6 +5,7 @@ import json
 import jax
 import numpy as np
 import pytest
+import soundfile
 
 import zoo
 from tests.helpers import HELLO, TINY, noise, tiny_model, write_jsonl
@@ -88,6 +89,22 @@ def test_an_lm_hotwords_a_lexicon_and_times_work_at_once_and_the_parts_add_up(
     assert "bad" in [x.word for x in results[0].words] and 0 <= results[0].words[0].start < 0.6
 
 
+def test_the_commands_list_rescore_and_tune(files, cli, monkeypatch):
+    monkeypatch.chdir(files)
+    soundfile.write("clip.wav", zoo.audio.read_audio(CLIP), 16_000)
+    search = "--model model --lm lm.arpa --hotwords hotwords.txt --lexicon words.txt --n-best 4"
+    command = f"transcribe clip.wav {search} --rescore-lm lm.arpa --no-speech-detection"
+    line = json.loads(cli(*command.split())[1])
+    assert line["text"] == line["n_best"][0]["text"] and len(line["n_best"]) > 1
+    assert all(x["rescore_lm"] == pytest.approx(x["lm"], abs=1e-3) for x in line["n_best"])
+    assert "jsonl" in cli(*command.split(), "--format", "srt")[2]
+    command = f"lm tune dev.jsonl {search} --lm-weight 0.3 --try length-bonus=-9,9 --json"
+    tuned = json.loads(cli(*command.split())[1])
+    assert sorted(x["length_bonus"] for x in tuned["trials"]) == [-9, 9]
+    best = min(tuned["trials"], key=lambda x: x["wer"])
+    assert tuned["best"] == {"length_bonus": best["length_bonus"]}
+
+
 def neural_lm(tokenizer=LETTERS):
     model = nn.PredictorLm(tokenizer.size + 1, predictor=nn.FeedForwardPredictor(8, context=2))
     return NeuralLm(model, randomized(model.shapes()), tokenizer, LabelTransform())
@@ -152,12 +169,14 @@ def test_zoo_lm_builds_and_measures_and_replaces_nothing(files, cli, tmp_path):
 
 
 def test_a_recipes_lm_and_search_reach_its_export_which_may_replace_them(
-    few_digits, files, tmp_path
+    few_digits, files, tmp_path, cli
 ):
     bindings = ["Recipe.ngram = @Ngram()", "Recipe.search = @Search()", "Search.length_bonus = 2"]
     zoo.train(TINY, tmp_path / "run", few_digits, steps=1, bindings=bindings)
     zoo.export(tmp_path / "run", tmp_path / "own")
-    zoo.export(tmp_path / "run", tmp_path / "other", lm=files / "lm.arpa", lm_weight=0.25)
+    cli(
+        "export", tmp_path / "run", tmp_path / "other", "--lm", files / "lm.arpa", "--lm-weight=.25"
+    )
     own, other = (zoo.load(tmp_path / x)._guidance.prepare({}) for x in ("own", "other"))
     assert (own.beam_size, own.lm_weight, own.length_bonus) == (
         16,
