@@ -48,7 +48,7 @@ def read_loudness(model, variables, samples, lengths):
 
 @pytest.fixture(autouse=True)
 def stand_in_encoder(monkeypatch):
-    monkeypatch.setattr(hearing, "encode", read_loudness)
+    monkeypatch.setattr(hearing, "hear", read_loudness)
 
 
 @functools.cache

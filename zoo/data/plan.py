@@ -107,6 +107,14 @@ class _Bucket(NamedTuple):
     most_tokens: int
 
 
+def mixture_of(
+    corpora: Int[np.ndarray, " N"], sizes: Sequence[float], shares: Sequence[float]
+) -> Mixture | None:
+    """What gives corpora of these sizes their shares. None if they have them as they are."""
+    repeats = np.array(shares) * np.sum(sizes) / np.array(sizes)
+    return None if np.allclose(repeats, 1) else Mixture(corpora, repeats.tolist())
+
+
 class Plan:
     """Each bucket is shuffled and cut into even batches, and the batches are shuffled.
 

@@ -12,7 +12,7 @@ from jaxtyping import Int
 from zoo.data.batch import Batch
 from zoo.data.columns import mapped
 from zoo.data.pipeline import Loaded
-from zoo.data.plan import Batching, Mixture, Plan, Shape
+from zoo.data.plan import Batching, Plan, Shape, mixture_of
 from zoo.files import atomically, read_json, write_json
 
 FORMAT_VERSION = 1
@@ -59,8 +59,7 @@ class Sentences:
 
     def plan(self, batching: Batching, seed: int, shares: Sequence[float]) -> Plan:
         """Clips are planned by their seconds. Here each symbol stands for one."""
-        repeats = np.array(shares) * sum(self.sizes) / np.array(self.sizes)
-        mixture = None if np.allclose(repeats, 1) else Mixture(self.corpora, repeats.tolist())
+        mixture = mixture_of(self.corpora, self.sizes, shares)
         batching = dataclasses.replace(batching, seconds=batching.tokens, speeds=(1.0,))
         return Plan(self.symbols, self.symbols, batching, 1, seed, mixture=mixture, step_size=1)
 

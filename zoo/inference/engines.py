@@ -6,13 +6,12 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
-from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
 from zoo.inference.options import Options
 from zoo.inference.transcript import Hypothesis
-from zoo.models import SpeechModel, Variables
+from zoo.models import Variables
 from zoo.runtime import ROWS
 
 
@@ -84,13 +83,3 @@ def compiled(program: Callable[..., Any], mesh: Mesh, *settings: Any) -> Callabl
         )(shared, *batch)
 
     return jax.jit(run)
-
-
-def encode(
-    model: SpeechModel,
-    variables: Variables,
-    samples: Float[Array, "B N"],
-    lengths: Int[Array, " B"],
-) -> tuple[Float[Array, "B T D"], Int[Array, " B"]]:
-    outputs: Any = model.apply(variables, samples, lengths)
-    return outputs["states"], outputs["lengths"]

@@ -12,9 +12,10 @@ from jaxtyping import Float, Int
 from zoo.audio.pauses import cut_at_pauses
 from zoo.audio.reading import Source, Waveform, read_blocks
 from zoo.inference.batching import pad_batch
-from zoo.inference.engines import Engine, compiled, encode
+from zoo.inference.engines import Engine, compiled
 from zoo.inference.spelling import units_of
 from zoo.inference.words import measure, written
+from zoo.models.decoding import hear
 from zoo.models.forcing import forced_path, free_path
 from zoo.storage.bundle import Bundle, ModelSpec
 
@@ -55,7 +56,7 @@ class Hearing:
         frames, confidences = [], []
         while group := list(itertools.islice(pieces, rows)):
             batch = pad_batch(group, engine.padded_length(max(map(len, group))), rows, mesh.size)
-            encoded = compiled(encode, mesh, spec.model)(variables, *batch)
+            encoded = compiled(hear, mesh, spec.model)(variables, *batch)
             found = compiled(free_path, mesh, spec.model)(variables, *encoded)
             (states, lengths), found = jax.device_get((encoded, found))
             self._width = states.shape[-1]

@@ -76,9 +76,8 @@ def _with_search(bundle: Bundle, lm: Any, settings: dict[str, Any]) -> Bundle:
     dropped = {"length_bonus": 0.0} if lm is False else {}
     spec = dataclasses.replace(bundle.spec, search=changed(bundle.spec.search, dropped | settings))
     path = bundle.lm if lm is None else as_path(lm).expanduser() if lm else None
-    Recognizer(bundle := bundle._replace(spec=spec, lm=path)).transcribe(
-        []
-    )  # Checks that they fit.
+    bundle = bundle._replace(spec=spec, lm=path)
+    Recognizer(bundle).transcribe([])  # Checks that they fit.
     return bundle
 
 

@@ -15,21 +15,22 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Float
 
-from zoo.audio.pauses import cut_at_pauses
-from zoo.audio.reading import Clip, Samples, Source, read_blocks
+from zoo.audio.reading import Clip, Samples, Source
 from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.inference.alignment import Alignment, alignment_of
 from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
-from zoo.inference.engines import Engine, compiled, encode
+from zoo.inference.engines import Engine, compiled
 from zoo.inference.forced_alignment import align
 from zoo.inference.guidance import Guidance
 from zoo.inference.head_engine import HeadEngine
+from zoo.inference.hearing import pieces_of
 from zoo.inference.options import Options, takes_language
 from zoo.inference.search_options import GREEDY
 from zoo.inference.transcript import Passage, Transcript
 from zoo.inference.whisper_engine import WhisperEngine
 from zoo.inference.words import passage_of
+from zoo.models.decoding import hear
 from zoo.runtime import data_mesh, keep_compilations
 from zoo.storage.bundle import Bundle
 from zoo.text import language_code
@@ -135,9 +136,8 @@ class Recognizer:
 
     def encode(self, audio: Audio, *, sample_rate: int | None = None) -> Float[np.ndarray, "T D"]:
         """The encoder's states for one recording, without those of any padding."""
-        run, states = compiled(encode, self._mesh, self.model), []
-        blocks = read_blocks(_source(audio, sample_rate), self.sample_rate)
-        for piece in cut_at_pauses(blocks, self._longest, self.sample_rate):
+        run, states = compiled(hear, self._mesh, self.model), []
+        for piece in pieces_of(_source(audio, sample_rate), self._spec):
             batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
             encoded, lengths = jax.device_get(run(self.params, *batch))
             states.append(encoded[0, : lengths[0]])
@@ -145,10 +145,7 @@ class Recognizer:
 
     def alignment(self, audio: Audio, *, sample_rate: int | None = None) -> Alignment:
         """The greedy tokens of one short clip, and the frames that the model drew each from."""
-        source = _source(audio, sample_rate)
-        pieces = cut_at_pauses(
-            read_blocks(source, self.sample_rate), self._longest, self.sample_rate
-        )
+        pieces = pieces_of(_source(audio, sample_rate), self._spec)
         piece = next(pieces, np.zeros(0, np.float32))
         if next(pieces, None) is not None:
             raise ZooError(f"This model aligns clips of up to {self._spec.max_seconds:g} s.")

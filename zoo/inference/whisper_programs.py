@@ -8,9 +8,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from zoo.inference.engines import encode
 from zoo.models import SpeechModel, Variables, WhisperRules, WhisperTokens
 from zoo.models.attention_times import token_frames
+from zoo.models.decoding import hear
 from zoo.models.timestamps import TimedScorer
 from zoo.nn import KeysValues, TransformerDecoder
 from zoo.nn.attention import mean_attention
@@ -62,7 +62,7 @@ def listen(
     if on_cpu() and len(samples) > 1:
         states = _encode_row_by_row(model, variables, samples, lengths)
     else:
-        states, _ = encode(model, variables, samples, lengths)
+        states, _ = hear(model, variables, samples, lengths)
     weights = {"params": variables["params"]["decoder"]}
     scorer = DecoderScorer.create(model.decoder, weights, states, None)
     scores, _ = scorer.step(scorer.start(len(states), 1), jnp.full(len(states), tokens.start))
@@ -136,7 +136,7 @@ def _encode_row_by_row(
 
     @jax.jit
     def one(row: Array, length: Array) -> Array:
-        return encode(model, variables, row[None], length[None])[0][0]
+        return hear(model, variables, row[None], length[None])[0][0]
 
     def nothing(row: Array, length: Array) -> Array:
         return jnp.zeros_like(one.eval_shape(row, length))

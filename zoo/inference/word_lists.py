@@ -36,10 +36,8 @@ class Writer:
 
     @classmethod
     def of(cls, spec: ModelSpec, tokenizer: Tokenizer) -> "Writer":
-        space = " " * bool(spec.whisper and not spec.whisper.from_scratch)
-        return cls(
-            tokenizer, spec.whisper.end if spec.whisper else None, lambda x: space + spec.labels(x)
-        )
+        count = spec.whisper.end if spec.whisper else None
+        return cls(tokenizer, count, lambda text: spec.prefix + spec.labels(text))
 
     def subwords(self, text: str) -> list[str]:
         """A text's tokens, as a language model of subwords names them."""
@@ -62,9 +60,9 @@ class Lexicon:
     def read(cls, path: PathLike, writer: Writer) -> "Lexicon":
         if isinstance(writer.tokenizer, PhonemeTokenizer):
             return cls._of_phones(path, writer.tokenizer)
-        listed = read_words(path)
-        words = [x for word in listed if (x := _written(word, writer))]
-        _report(path, [word for word in listed if not _written(word, writer)], words, "letters")
+        forms = [(word, _written(word, writer)) for word in read_words(path)]
+        words = [form for _, form in forms if form]
+        _report(path, [word for word, form in forms if not form], words, "letters")
         return cls(writer, WordList.of(words), frozenset(map(spell, words)))
 
     @classmethod

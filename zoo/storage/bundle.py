@@ -42,6 +42,11 @@ class ModelSpec:
     lm: Literal["lm.arpa.gz", "lm"] | None = None
     """The ARPA file, or the folder of the neural LM, that it searches with."""
 
+    @property
+    def prefix(self) -> str:
+        """Comes before a text. A pretrained Whisper starts its text with a space."""
+        return " " if self.whisper is not None and not self.whisper.from_scratch else ""
+
 
 class Bundle(NamedTuple):
     spec: ModelSpec

@@ -14,7 +14,7 @@ from zoo.data.index import Index
 from zoo.data.labelling import Labeller
 from zoo.data.manifests import Utterance, read_manifest
 from zoo.data.pipeline import Pipeline
-from zoo.data.plan import Mixture, Plan
+from zoo.data.plan import Plan, mixture_of
 from zoo.errors import ZooError, some
 from zoo.files import is_remote, read_json
 from zoo.storage.bundle import SPEC_FILE, ModelSpec, read_spec
@@ -48,9 +48,9 @@ class Setup:
     def labeller(self) -> Labeller:
         spec, batching = self.spec, self.run.recipe.batching
 
-        def label(text: str) -> str:  # Whisper starts its text with a space.
+        def label(text: str) -> str:
             text = spec.labels(text)
-            return f" {text}" if text and self._is_whisper else text
+            return text and spec.prefix + text
 
         seconds, tokens = batching.max_seconds, math.inf
         if spec.model.window:
@@ -73,13 +73,12 @@ class Setup:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        index, recipe, seconds = self.index, self.run.recipe, np.array(self.index.seconds)
-        repeats = np.array(self.shares) * seconds.sum() / seconds
+        index, recipe = self.index, self.run.recipe
         return Plan(
             *(index.samples, index.tokens, recipe.batching, self.rate, recipe.seed),
             window=self._windows.size if self._windows else None,
             groups=index.language_numbers if self.spec.whisper else None,
-            mixture=None if np.allclose(repeats, 1) else Mixture(index.corpora, repeats.tolist()),
+            mixture=mixture_of(index.corpora, index.seconds, self.shares),
         )
 
     @functools.cached_property
@@ -113,14 +112,10 @@ class Setup:
             message = "%s has %.1f min, and is %.1f%% of what is heard."
             log.info(message, source.name, seconds / 60, 100 * share)
 
-    @property
-    def _is_whisper(self) -> bool:
-        return self.spec.whisper is not None and not self.spec.whisper.from_scratch
-
     @functools.cached_property
     def _windows(self) -> Windows | None:
         if not (self.spec.model.window and self.run.recipe.objective.needs_text):
             return None
         return Windows(
-            self.spec, self.language, [] if self._is_whisper else self.tokenizer.encode(" ")
+            self.spec, self.language, [] if self.spec.prefix else self.tokenizer.encode(" ")
         )

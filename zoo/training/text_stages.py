@@ -10,7 +10,7 @@ from zoo.errors import ZooError, some
 from zoo.files import remove_folder
 from zoo.inference.loading import read_any
 from zoo.models import Variables
-from zoo.storage.bundle import Bundle, LmSpec, write_spec
+from zoo.storage.bundle import LmSpec, write_spec
 from zoo.text import LabelTransform, SentencePieces, Tokenizer, find_tokenizer
 from zoo.text.corpus import read_sentences
 from zoo.training.text_setup import TextSetup
@@ -71,11 +71,7 @@ def _start(run: Run, corpora: list[_Corpus]) -> TextSetup:
         base = read_any(name)
         if tokenizer is not None and tokenizer.stored != base.tokenizer.stored:
             raise ZooError(f"{run.workdir} holds a tokenizer that is not that of {name}.")
-        tokenizer, labels = base.tokenizer, base.spec.labels
-        if not isinstance(base, Bundle):
-            prefix = base.spec.prefix
-        elif base.spec.whisper is not None and not base.spec.whisper.from_scratch:
-            prefix = " "
+        tokenizer, labels, prefix = base.tokenizer, base.spec.labels, base.spec.prefix
         log.info("Taking the tokenizer and the label transform of %s.", name)
     elif tokenizer is None:
         tokenizer = _build_tokenizer(run, corpora, labels)
