@@ -15,7 +15,10 @@ from .errors import ZooError as ZooError
 from .inference import Hypothesis as Hypothesis
 from .inference import Recognizer as Recognizer
 from .inference import Segment as Segment
+from .inference import Stream as Stream
+from .inference import Streams as Streams
 from .inference import Transcript as Transcript
+from .inference import Update as Update
 from .inference import Word as Word
 from .inference import export as export
 from .inference import load as load

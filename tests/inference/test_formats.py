@@ -9,7 +9,6 @@ from rich.cells import cell_len
 from tests.helpers import tiny_model, tone
 from zoo import Transcript, ZooError
 from zoo.inference import Options, render
-from zoo.inference.batching import Piece
 from zoo.inference.engines import Recognized
 from zoo.inference.subtitles import cues_of
 from zoo.inference.words import passage_of
@@ -24,12 +23,9 @@ def spoken(text, start=0.0, language="en", samples=None, **options):
     tokenizer, frames = Characters().build([text]), 2 * np.arange(len(text))[:, None] + [0, 1]
     samples = tone(440, 0.08 * len(text) + 0.08) if samples is None else samples
     result = Recognized(tokenizer.encode(text), frames, np.full(len(text), np.log(0.5)), language)
-    piece = Piece(
-        None, round(start * 16_000), samples, Options(**{"word_timestamps": True} | options)
-    )
-    return Transcript.of(
-        [passage_of(piece, result, SPEC, tokenizer)], start + len(samples) / 16_000, language
-    )
+    how = Options(**{"word_timestamps": True} | options)
+    passage = passage_of(result, samples, round(start * 16_000), how, SPEC, tokenizer)
+    return Transcript.of([passage], start + len(samples) / 16_000, language)
 
 
 def test_sentences_become_segments_and_punctuation_takes_no_time():

@@ -41,6 +41,11 @@ class FrontEnd:
         """How many samples before and after its centre a frame depends on."""
         return self.window // 2, self.window - self.window // 2 - 1
 
+    @property
+    def cannot_stream(self) -> str | None:
+        """Why a frame depends on more than its context, if it does."""
+        return None
+
     def __call__(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
     ) -> tuple[Float[Array, "B T F"], Int[Array, " B"]]:
@@ -152,6 +157,10 @@ class WhisperLogMel(LogMel):
     floor: Positive = 1e-10
     frames: Size = 3000
 
+    @property
+    def cannot_stream(self) -> str | None:
+        return "WhisperLogMel scales a whole window by its loudest frame"
+
     def __call__(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
     ) -> tuple[Float[Array, "B T F"], Int[Array, " B"]]:
@@ -180,6 +189,10 @@ class NemoLogMel(LogMel):
     preemphasis: Fraction = 0.97
     periodic_window: ClassVar[bool] = False
 
+    @property
+    def cannot_stream(self) -> str | None:
+        return "NemoLogMel standardises over the whole input"
+
     def __call__(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
     ) -> tuple[Float[Array, "B T F"], Int[Array, " B"]]:
@@ -205,6 +218,10 @@ class RawWaveform(FrontEnd):
     @property
     def size(self) -> int:
         return 1
+
+    @property
+    def cannot_stream(self) -> str | None:
+        return "RawWaveform.standardize needs the whole input" if self.standardize else None
 
     def __call__(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import alignment, corpora, evaluation, inference, lm, training
+from zoo.cli import alignment, corpora, evaluation, inference, lm, streaming, training
 from zoo.components import import_components
 from zoo.errors import ZooError
 from zoo.progress import console
@@ -37,6 +37,7 @@ def _import_components(
 for command in (
     inference.models,
     inference.transcribe,
+    streaming.stream,
     alignment.align,
     corpora.prepare,
     training.shard,
@@ -44,6 +45,7 @@ for command in (
     training.export,
     evaluation.evaluate,
     evaluation.score,
+    evaluation.compare,
     evaluation.plot,
 ):
     app.command()(command)

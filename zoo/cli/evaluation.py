@@ -1,4 +1,4 @@
-"""zoo evaluate and zoo score."""
+"""zoo evaluate, score, compare and plot."""
 
 import dataclasses
 import json
@@ -14,7 +14,7 @@ from zoo.errors import ZooError, some
 from zoo.files import as_path, is_remote
 
 
-@options.with_search(*options.SEARCH)
+@options.with_search(*options.STREAMING, *options.SEARCH)
 def evaluate(
     search: dict[str, Any],
     manifest: Annotated[str, Argument(help="A manifest with reference texts.")],
@@ -27,6 +27,12 @@ def evaluate(
     batch_size: options.BatchSize = None,
     speech_detection: options.SpeechDetection = True,
     fallback: options.Fallback = True,
+    streaming: Annotated[
+        bool, Option("--streaming", help="Run each clip as a stream, and report its latency too.")
+    ] = False,
+    aligner: Annotated[
+        str | None, Option(help="With --streaming: the model that times the references' words.")
+    ] = None,
 ) -> None:
     """Transcribe a manifest and score the result."""
     from zoo.evaluation.runs import read_labelled
@@ -43,10 +49,12 @@ def evaluate(
         normalizer=normalizer,
         batch_size=batch_size,
         show_progress=True,
+        streaming=streaming,
+        aligner=aligner,
         **search,
     )
     evaluation.save(output_dir, model=model, manifest=str(manifest), language=language, **search)
-    print(*filter(None, [evaluation.score, evaluation.hotwords]), sep="\n")
+    print(*filter(None, [evaluation.score, evaluation.hotwords, evaluation.streaming]), sep="\n")
     if unread := evaluation.unreadable:
         raise ZooError(
             f"{len(unread)} clips could not be read, and count as empty: {some(unread)}."
@@ -63,6 +71,20 @@ def score(
     references, hypotheses = zoo.data.read_transcripts(ref), zoo.data.read_transcripts(hyp)
     result = zoo.evaluation.score(references, hypotheses, normalizer)
     print(json.dumps(dataclasses.asdict(result)) if as_json else result)
+
+
+def compare(
+    runs: Annotated[list[str], Argument(help="Folders that zoo evaluate wrote.")],
+    plot: Annotated[
+        Path | None,
+        Option(help="Draw the streaming runs' WER against latency: .png, .svg or .pdf."),
+    ] = None,
+) -> None:
+    """Show evaluations side by side."""
+    comparison = zoo.evaluation.compare(runs)
+    print(comparison)
+    if plot is not None:
+        zoo.evaluation.plot_latency(comparison, plot)
 
 
 def plot(

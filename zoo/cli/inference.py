@@ -33,7 +33,7 @@ def models() -> None:
         print(f"  {name:28}{kind.description}, such as {kind.example}")
 
 
-@options.with_search(*options.SEARCH)
+@options.with_search("chunk_ms", *options.SEARCH)
 def transcribe(
     search: dict[str, Any],
     audio: Annotated[list[str], Argument(help="Audio or video files, of any length.")],
@@ -42,9 +42,7 @@ def transcribe(
     task: Annotated[
         Literal["transcribe", "translate"], Option(help="Translation is into English.")
     ] = "transcribe",
-    prompt: Annotated[
-        str | None, Option(help="For Whisper: text with the names, terms and style to expect.")
-    ] = None,
+    prompt: options.Prompt = None,
     word_timestamps: Annotated[
         bool, Option("--word-timestamps", help="Add each word's times and confidence to jsonl.")
     ] = False,

@@ -24,6 +24,9 @@ SpeechDetection = Annotated[bool, Option(help="Give no text for silence, noise a
 Fallback = Annotated[
     bool, Option(help="Try again where a decoder's text loops, or Whisper's is improbable.")
 ]
+Prompt = Annotated[
+    str | None, Option(help="For Whisper: text with the names, terms and style to expect.")
+]
 Normalizer = Annotated[
     str, Option(help="Applied to both sides before scoring: none, basic or whisper-english.")
 ]
@@ -61,8 +64,19 @@ SEARCH = {
 }
 
 
+STREAMING = {
+    "chunk_ms": _optional(int, "The size of a stream's chunks. Default: the model's own."),
+    "endpoint_ms": _optional(int, "A pause this long ends a stream's utterance."),
+    "second_pass": Annotated[
+        bool | None,
+        Option("--second-pass", help="The attention decoder ranks the beam anew at each endpoint."),
+    ],
+    "second_pass_weight": _optional(float, "The decoder's share of the score. Default: 0.5."),
+}
+
+
 def with_search(*names: str) -> Callable[[Command], Command]:
-    """Adds these options of SEARCH. The command gets those that were given, as `search`."""
+    """Adds these options of SEARCH or STREAMING. The command gets those given, as `search`."""
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -73,7 +87,10 @@ def with_search(*names: str) -> Callable[[Command], Command]:
 
         own = [x for x in inspect.signature(command).parameters.values() if x.name != "search"]
         kind = inspect.Parameter.KEYWORD_ONLY
-        added = [inspect.Parameter(x, kind, default=None, annotation=SEARCH[x]) for x in names]
+        added = [
+            inspect.Parameter(x, kind, default=None, annotation=(SEARCH | STREAMING)[x])
+            for x in names
+        ]
         run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
         run.__annotations__ = {x.name: x.annotation for x in own + added}
         return run

@@ -1,8 +1,13 @@
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
 from .error_rates import Score as Score
 from .error_rates import score as score
 from .hotwords import HotwordScore as HotwordScore
 from .hotwords import score_hotwords as score_hotwords
+from .latency import StreamingScore as StreamingScore
+from .latency import Timeline as Timeline
 from .plots import plot_alignments as plot_alignments
+from .plots import plot_latency as plot_latency
 from .runs import Evaluation as Evaluation
 from .runs import evaluate as evaluate
 from .tuning import Trial as Trial

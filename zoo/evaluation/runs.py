@@ -1,7 +1,6 @@
 """Transcribes a manifest and scores the result."""
 
 import dataclasses
-import itertools
 import logging
 import re
 import time
@@ -13,7 +12,9 @@ from zoo.data.manifests import Utterance, read_manifest
 from zoo.errors import AudioError, ZooError, some
 from zoo.evaluation.error_rates import Score, score
 from zoo.evaluation.hotwords import HotwordScore, score_hotwords
+from zoo.evaluation.latency import StreamingScore
 from zoo.evaluation.report import render_report
+from zoo.evaluation.streaming import WordTimes, stream_clips
 from zoo.files import PathLike, as_path, write_json, write_json_lines, write_text
 from zoo.inference import Recognizer, Transcript, load
 from zoo.inference.formats import listed_parts
@@ -23,6 +24,7 @@ from zoo.text.hotwords import as_hotwords
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
+STREAMING_ONLY = {"aligner", "endpoint_ms", "second_pass", "second_pass_weight"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Evaluation:
     unpronounced: Sequence[str] = ()
     """For a phoneme model: the ids that were left out, since the lexicon lacks a word of theirs."""
     hotwords: HotwordScore | None = None
+    streaming: StreamingScore | None = None
 
     @property
     def unreadable(self) -> list[str]:
@@ -48,6 +51,8 @@ class Evaluation:
             results |= {"per": self.score.wer, "unpronounced": list(self.unpronounced)}
         if self.hotwords is not None:
             results["hotword_score"] = dataclasses.asdict(self.hotwords)
+        if self.streaming is not None:
+            results["streaming"] = dataclasses.asdict(self.streaming)
         results |= {
             "audio_seconds": round(sum(row["duration"] for row in self.rows), 2),
             "elapsed_seconds": round(self.seconds, 2),
@@ -76,31 +81,52 @@ def evaluate(
     normalizer: str = "basic",
     batch_size: int | None = None,
     show_progress: bool = False,
+    streaming: bool = False,
+    aligner: Recognizer | PathLike | None = None,
     **options: Any,
 ) -> Evaluation:
     """A model that can be told a language gets `language`, or else each utterance's own.
 
     `options` are those of `Recognizer.transcribe`. Each utterance's own hotwords join any there.
+    With `streaming` they are those of `Recognizer.streams`, and `batch_size` streams run at once.
+    The `aligner` times the references' words, in place of the model itself.
     """
     get_normalizer(normalizer)
+    for name in (options | {"aligner": aligner}).keys() & STREAMING_ONLY:
+        if not streaming and (name != "aligner" or aligner):
+            raise ZooError(f"The option {name} is for streams. Add --streaming, or leave it out.")
     if not isinstance(recognizer, Recognizer):
         recognizer = load(recognizer)
     utterances = manifest if isinstance(manifest, list | tuple) else read_labelled(str(manifest))
     tokenizer, listed = written_by(recognizer, options), [utterance.id for utterance in utterances]
     utterances = scorable(utterances, tokenizer)
     options = with_own_hotwords(utterances, options)
-    began = time.perf_counter()
-    rows = transcribe_rows(
-        recognizer, utterances, language, show_progress, batch_size=batch_size, **options
-    )
-    seconds, unscored = time.perf_counter() - began, {*listed} - {row["id"] for row in rows}
+    times = WordTimes(recognizer, aligner, utterances) if streaming else None
+    began, latency = time.perf_counter(), None
+    if times is None:
+        rows = transcribe_rows(
+            recognizer, utterances, language, show_progress, batch_size=batch_size, **options
+        )
+        seconds = time.perf_counter() - began
+    else:
+        each, slots = _stream_options(recognizer, utterances, language, options), batch_size or 1
+        with transcription_bar(len(utterances), show_progress) as (_, advance):
+            streamed, chunk_ms = stream_clips(recognizer, utterances, each, slots, advance)
+        rows = [
+            _row(x, result, tokenizer) for x, (result, _) in zip(utterances, streamed, strict=True)
+        ]
+        seconds = time.perf_counter() - began
+        latency = dataclasses.replace(
+            times.score(utterances, streamed), chunk_ms=chunk_ms, streams=slots
+        )
+    unscored = {*listed} - {row["id"] for row in rows}
     listed_score = None
     if (lists := options.get("hotwords")) is not None:
         references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
         each = lists if isinstance(lists, list) else [lists] * len(rows)
         listed_score = score_hotwords(references, hypotheses, each, normalizer)
     overall = score_rows(rows, tokenizer, normalizer)
-    return Evaluation(overall, rows, seconds, sorted(unscored), listed_score)
+    return Evaluation(overall, rows, seconds, sorted(unscored), listed_score, latency)
 
 
 def written_by(recognizer: Recognizer, options: dict[str, Any]) -> Tokenizer | None:
@@ -145,16 +171,11 @@ def sweep_rows(
     **options: Any,
 ) -> list[list[dict[str, Any]]]:
     """Those rows for each of the weights."""
-    languages, tokenizer = [language] * len(utterances), written_by(recognizer, options)
+    languages, tokenizer = (
+        _languages(recognizer, utterances, language),
+        written_by(recognizer, options),
+    )
     tried: list[list[dict[str, Any]]] = [[] for _ in weights]
-    if language is None and recognizer.takes_language:
-        languages = [utterance.language or None for utterance in utterances]
-        if odd := [
-            f"{x.id} ({x.language})"
-            for x in utterances
-            if x.language and not recognizer.knows(x.language)
-        ]:
-            raise ZooError(f"The model lacks the language of {some(odd)}. Use codes such as en.")
     with transcription_bar(len(utterances), show_progress) as (show, advance):
         clips = [utterance.clip for utterance in utterances]
         results = recognizer.sweep(clips, weights, language=languages, on_progress=show, **options)
@@ -162,12 +183,35 @@ def sweep_rows(
             if isinstance(own[0], AudioError):
                 log.warning("%s", own[0])
             for rows, result in zip(tried, own, strict=True):
-                rows.append(_row(utterance, result))
+                rows.append(_row(utterance, result, tokenizer))
             advance()
-    if isinstance(tokenizer, PhonemeTokenizer):
-        for row in itertools.chain(*tried):
-            row["reference"] = tokenizer.decode(tokenizer.encode(row["reference"]))
     return tried
+
+
+def _languages(
+    recognizer: Recognizer, utterances: Sequence[Utterance], language: str | None
+) -> list[str | None]:
+    if language is not None or not recognizer.takes_language:
+        return [language] * len(utterances)
+    if odd := [
+        f"{x.id} ({x.language})"
+        for x in utterances
+        if x.language and not recognizer.knows(x.language)
+    ]:
+        raise ZooError(f"The model lacks the language of {some(odd)}. Use codes such as en.")
+    return [utterance.language or None for utterance in utterances]
+
+
+def _stream_options(
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    language: str | None,
+    options: dict[str, Any],
+) -> list[dict[str, Any]]:
+    lists = options.get("hotwords")
+    lists = lists if isinstance(lists, list) else [lists] * len(utterances)
+    pairs = zip(_languages(recognizer, utterances, language), lists, strict=True)
+    return [options | {"language": code, "hotwords": own} for code, own in pairs]
 
 
 def score_rows(rows: list[dict[str, Any]], tokenizer: Tokenizer | None, normalizer: str) -> Score:
@@ -190,8 +234,12 @@ def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer | None) -> li
     return [utterance for utterance, lacks in zip(utterances, missing, strict=True) if not lacks]
 
 
-def _row(utterance: Utterance, result: Transcript | AudioError) -> dict[str, Any]:
+def _row(
+    utterance: Utterance, result: Transcript | AudioError, tokenizer: Tokenizer | None
+) -> dict[str, Any]:
     row: dict[str, Any] = {"id": utterance.id, "text": "", "reference": utterance.text or ""}
+    if isinstance(tokenizer, PhonemeTokenizer):
+        row["reference"] = tokenizer.decode(tokenizer.encode(row["reference"]))
     if isinstance(result, AudioError):
         return {**row, "language": None, "duration": 0.0, "error": str(result)}
     row |= {"text": result.text, "language": result.language, "duration": result.duration}

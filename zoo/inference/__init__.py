@@ -5,6 +5,8 @@ from zoo.inference.language_models import load_lm
 from zoo.inference.loading import export, load
 from zoo.inference.options import Options
 from zoo.inference.recognizer import Recognizer
+from zoo.inference.streaming.settings import StreamOptions
+from zoo.inference.streaming.streams import Stream, Streams, Update
 from zoo.inference.transcript import Hypothesis, Segment, Transcript, Word
 
 __all__ = [
@@ -12,7 +14,11 @@ __all__ = [
     "Options",
     "Recognizer",
     "Segment",
+    "Stream",
+    "StreamOptions",
+    "Streams",
     "Transcript",
+    "Update",
     "Word",
     "export",
     "load",

@@ -71,7 +71,7 @@ def read_pools(jobs: Iterable[Job], sample_rate: int, longest: int, size: int) -
             if len(pool.pieces) == size:
                 yield _sorted(pool)
                 pool = Pool([], [])
-            if _may_hold_speech(piece.samples, sample_rate):
+            if may_hold_speech(piece.samples, sample_rate):
                 pool.pieces.append(piece)
         pool.finished.append(job)
     yield _sorted(pool)
@@ -82,7 +82,7 @@ def _sorted(pool: Pool) -> Pool:
     return pool
 
 
-def _may_hold_speech(samples: Waveform, sample_rate: int) -> bool:
+def may_hold_speech(samples: Waveform, sample_rate: int) -> bool:
     """No word fits in 25 ms, or in the last two bits of 16."""
     return len(samples) >= 0.025 * sample_rate and bool(np.ptp(samples) > 2.5 / 2**15)
 

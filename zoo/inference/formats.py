@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args
 
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.files import json_line
+from zoo.inference.streaming.streams import Update
 from zoo.inference.subtitles import Cue, cues_of
 from zoo.inference.textgrid import textgrid
 from zoo.inference.transcript import Transcript
@@ -62,6 +63,13 @@ def _fields(result: Transcript, words: bool) -> dict[str, Any]:
         fields["n_best"] = list(map(listed_parts, n_best))
     timed = [word for segment in fields["segments"] for word in segment.pop("words")]
     return fields | ({"words": timed} if timed or words else {})
+
+
+def update_fields(update: Update, whole: Transcript | None) -> dict[str, Any]:
+    """A stream's last update also has the times of its transcript, and any n-best list."""
+    fields = dataclasses.asdict(update) | {"time": round(update.time, 3)}
+    del fields["compute"]
+    return fields if whole is None else fields | _fields(whole, True)
 
 
 def listed_parts(hypothesis: dict[str, Any]) -> dict[str, Any]:

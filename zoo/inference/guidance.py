@@ -1,5 +1,6 @@
 """From a caller's LM, hotwords and lexicon to the guides of a search, kept on the devices."""
 
+import copy
 import dataclasses
 import functools
 import itertools
@@ -33,7 +34,7 @@ from zoo.search import (
     ScorerGuide,
     Spelled,
 )
-from zoo.storage.bundle import Bundle
+from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import PhonemeTokenizer, Tokenizer
 from zoo.text.hotwords import as_hotwords, is_list_of_lists
 
@@ -64,6 +65,12 @@ class Guidance:
     @functools.cached_property
     def writer(self) -> Writer:
         return Writer.of(self._bundle.spec, self._bundle.tokenizer)
+
+    def for_spec(self, spec: ModelSpec) -> "Guidance":
+        """For the same model with fewer heads. The two share what they have read and built."""
+        other = copy.copy(self)
+        other._bundle = self._bundle._replace(spec=spec)
+        return other
 
     def prepare_each(
         self, options: dict[str, Any], weights: Sequence[Mapping[str, float]], count: int

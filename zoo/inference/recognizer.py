@@ -1,5 +1,6 @@
 """The one inference wrapper."""
 
+import copy
 import dataclasses
 import functools
 import io
@@ -27,7 +28,11 @@ from zoo.inference.head_engine import HeadEngine
 from zoo.inference.hearing import pieces_of
 from zoo.inference.options import Options, takes_language
 from zoo.inference.search_options import GREEDY
-from zoo.inference.transcript import Passage, Transcript
+from zoo.inference.streaming.buffered import BufferedRunner
+from zoo.inference.streaming.native import NativeRunner
+from zoo.inference.streaming.settings import StreamOptions, chunked_spec, streams_natively
+from zoo.inference.streaming.streams import Stream, Streams, Update
+from zoo.inference.transcript import SURE_OF_LANGUAGE, Passage, Transcript
 from zoo.inference.whisper_engine import WhisperEngine
 from zoo.inference.words import passage_of
 from zoo.models.decoding import hear
@@ -40,7 +45,7 @@ log = logging.getLogger(__name__)
 Audio = Source | np.ndarray | jax.Array
 BATCHES_SORTED_TOGETHER = 8
 MOST_BATCH_ROWS = 4096
-SURE_OF_LANGUAGE = 0.8
+SECOND_PASS_BEAM = 8
 
 
 class Recognizer:
@@ -72,6 +77,11 @@ class Recognizer:
     def takes_language(self) -> bool:
         """Whether the model can be told which of its languages to expect."""
         return takes_language(self._spec)
+
+    @property
+    def streams_natively(self) -> bool:
+        """Whether its streams go on from chunk to chunk, or else run a sliding buffer again."""
+        return streams_natively(self._spec)
 
     @overload
     def transcribe(self, audio: Audio, **options: Any) -> Transcript: ...
@@ -106,6 +116,7 @@ class Recognizer:
         sample_rate: int | None = None,
         language: str | list[str | None] | None = None,
         batch_size: int | None = None,
+        chunk_ms: float | None = None,
         on_progress: Callable[[float], object] = lambda seconds: None,
         **options: Any,
     ) -> Iterator[list[Transcript | AudioError]]:
@@ -117,26 +128,56 @@ class Recognizer:
             sample_rate: The rate of the arrays, in Hz.
             language: A code such as "de", or one for each recording. Detected if None.
             batch_size: Pieces at a time. By default it suits the model and the devices.
+            chunk_ms: Holds a natively streaming model to the mask and head of such a stream.
             on_progress: Called after each batch, with the seconds of audio done so far.
             options: The other fields of `zoo.inference.Options`. `hotwords` may also be a list
                 with a list for each recording.
         """
         audio = audio if _is_many(audio) else [audio]
         self._need_head()
-        for name in options.keys() - (known := setting_names(Options)):
-            raise unknown("option", name, [*known, "sample_rate", "batch_size"])
+        _check_names(options, "sample_rate", "batch_size", "chunk_ms")
         if batch_size is not None and not 1 <= batch_size <= MOST_BATCH_ROWS:
             raise ZooError(f"The batch size must be from 1 to {MOST_BATCH_ROWS}, not {batch_size}.")
         count = 0
         if isinstance(language, list) or is_list_of_lists(options.get("hotwords")):
             count = len(audio := list(audio))
-        hows = self._guidance.prepare_each(options | {"language": language}, weights, count)
+        runner = self
+        if chunk_ms is not None:  # A stream cannot try again.
+            runner, options = self._chunked(StreamOptions(chunk_ms)), options | {"fallback": False}
+        hows = runner._guidance.prepare_each(options | {"language": language}, weights, count)
         jobs = (Job(_source(one, sample_rate), how) for one, how in zip(audio, hows, strict=False))
-        return self._run(jobs, weights, batch_size, on_progress)
+        return runner._run(jobs, weights, batch_size, on_progress)
 
-    def encode(self, audio: Audio, *, sample_rate: int | None = None) -> Float[np.ndarray, "T D"]:
+    def stream(self, on_update: Callable[[Update], object] | None = None, **options: Any) -> Stream:
+        """One stream, with the options of `streams`. `on_update` is called after each chunk."""
+        return self.streams(1, **options).open(on_update)
+
+    def streams(self, slots: int, **options: Any) -> Streams:
+        """Room for this many streams at once, compiled and ready.
+
+        It takes the fields of `zoo.inference.StreamOptions` and `zoo.inference.Options`.
+        """
+        self._need_head()
+        _check_names(options, *setting_names(StreamOptions))
+        settings, options = StreamOptions.split(options)
+        if is_list_of_lists(options.get("hotwords")):
+            raise ZooError("Streams that advance together share one list of hotwords.")
+        own = self._chunked(settings) if self.streams_natively else self
+        if settings.second_pass:
+            options["beam_size"] = options.get("beam_size") or SECOND_PASS_BEAM
+        how = next(own._guidance.prepare_each(options, [], 1))
+        parts = self.params, self._mesh, own._guidance, how, settings
+        runner: Any = functools.partial(BufferedRunner, self._spec, self._engine, *parts)
+        if self.streams_natively:
+            runner = functools.partial(NativeRunner, own._spec, self.model, *parts)
+        return Streams(runner, slots, self.sample_rate)
+
+    def encode(
+        self, audio: Audio, *, sample_rate: int | None = None, chunk_ms: float | None = None
+    ) -> Float[np.ndarray, "T D"]:
         """The encoder's states for one recording, without those of any padding."""
-        run, states = compiled(hear, self._mesh, self.model), []
+        model = self.model if chunk_ms is None else self._chunked(StreamOptions(chunk_ms)).model
+        run, states = compiled(hear, self._mesh, model), []
         for piece in pieces_of(_source(audio, sample_rate), self._spec):
             batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
             encoded, lengths = jax.device_get(run(self.params, *batch))
@@ -176,6 +217,13 @@ class Recognizer:
 
     def knows(self, language: str) -> bool:
         return language_code(language) in self.languages
+
+    def _chunked(self, settings: StreamOptions) -> "Recognizer":
+        """The same weights, as a stream runs them."""
+        other, spec = copy.copy(self), chunked_spec(self._spec, settings)
+        other._spec, other.model, other._guidance = spec, spec.model, self._guidance.for_spec(spec)
+        other._engine = HeadEngine(spec, self._mesh, other._guidance)
+        return other
 
     def _need_head(self) -> None:
         if not self.model.heads:
@@ -235,9 +283,15 @@ class Recognizer:
                 message = "%s, %.1f to %.1f s: the text repeats itself or never ends."
                 log.warning(message, piece.job.source, *span)
             piece.job.passages[piece.start] = [
-                passage_of(piece, x, self._spec, tokenizer) for x in results
+                passage_of(x, piece.samples, piece.start, piece.options, self._spec, tokenizer)
+                for x in results
             ]
         return sum(len(piece.samples) for piece in pieces)
+
+
+def _check_names(options: dict[str, Any], *others: str) -> None:
+    for name in options.keys() - (known := [*setting_names(Options), *others]):
+        raise unknown("option", name, known)
 
 
 def _in_doubted_languages(pieces: list[Piece]) -> Iterator[Piece]:

@@ -29,6 +29,7 @@ RATE, WINDOW_SECONDS, WINDOWS_AT_ONCE = 8000, 2.0, 8
 SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.8, 0.3
 MOST_SWAY, MOST_ODDS = 4, 100
 """How far a model's confidence moves the odds of speech, and the most that is ever asked for."""
+SURE_OF_SPEECH = 0.9
 QUIET_SECONDS = 3
 """However long a quiet piece is, it counts as no longer than this."""
 _HISS = np.random.RandomState(0).normal(0, 1e-3, round(WINDOW_SECONDS * RATE))
@@ -47,6 +48,12 @@ def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool
     seconds = max(loud, min(len(samples) / sample_rate, QUIET_SECONDS))
     needed = min(0.06 * seconds**2.5 / sway, MOST_ODDS)
     return bool(speech_probability(samples, sample_rate) < needed / (1 + needed))
+
+
+def is_surely_speech(result: Recognized, samples: Waveform, sample_rate: int) -> bool:
+    """Whether a stream may show its text already. It asks at every chunk, so the bar is higher."""
+    latest = samples[-round(WINDOW_SECONDS * sample_rate) :]
+    return _is_sure(result) or speech_probability(latest, sample_rate) >= SURE_OF_SPEECH
 
 
 def _is_sure(result: Recognized) -> bool:

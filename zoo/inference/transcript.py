@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from zoo.text import join_texts
 
-LEAST_LISTED = 0.001
+LEAST_LISTED, SURE_OF_LANGUAGE = 0.001, 0.8
 
 
 @dataclass(frozen=True)

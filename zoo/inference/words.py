@@ -10,8 +10,8 @@ from jaxtyping import Float, Int
 
 from zoo.audio.boundaries import fit_to_sound
 from zoo.audio.reading import Waveform
-from zoo.inference.batching import Piece
 from zoo.inference.engines import Recognized
+from zoo.inference.options import Options
 from zoo.inference.transcript import Passage, Segment, Word
 from zoo.storage.bundle import ModelSpec
 from zoo.text import Tokenizer
@@ -24,8 +24,15 @@ PAUSE_SECONDS = 0.6
 _SENTENCE_END = regex.compile(f"{SENTENCE_END}$")
 
 
-def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tokenizer) -> Passage:
-    options = piece.options
+def passage_of(
+    result: Recognized,
+    samples: Waveform,
+    start: int,
+    options: Options,
+    spec: ModelSpec,
+    tokenizer: Tokenizer,
+) -> Passage:
+    """For the piece that begins at sample `start` of its recording."""
     text, writers = written(result.tokens, tokenizer)
     is_chinese = result.language in CHINESE and options.task == "transcribe"
     script = options.script if is_chinese and options.script else "keep"
@@ -33,7 +40,7 @@ def passage_of(piece: Piece, result: Recognized, spec: ModelSpec, tokenizer: Tok
     found = find_words(text)
     spans = [word.span("spoken") for word in found]
     frames, confidences = measure(spans, writers, result.frames, result.scores)
-    times = times_of(frames, piece.samples, piece.start, spec)
+    times = times_of(frames, samples, start, spec)
     segments = segments_of(text, found, times, confidences, result.language)
     if not options.word_timestamps:
         segments = [dataclasses.replace(segment, words=()) for segment in segments]
@@ -94,8 +101,15 @@ def segments_of(
             found, times.tolist(), confidences.tolist(), strict=True
         )
     ]
+    return grouped(words, text, [word.start() for word in found], language)
+
+
+def grouped(
+    words: Sequence[Word], text: str, starts: Sequence[int], language: str | None
+) -> list[Segment]:
+    """`starts` are the words' places in the text."""
     firsts = [n for n in range(len(words)) if n == 0 or _is_break(words[n - 1], words[n])]
-    places = [0, *(word.start() for word in found[1:]), len(text)]
+    places = [0, *starts[1:], len(text)]
     return [
         Segment(
             words[first].start,

@@ -1,6 +1,7 @@
 """Whole models, and the objectives that train them."""
 
 from zoo.models.best_rq import BestRq
+from zoo.models.chunking import Streaming
 from zoo.models.contrastive import Wav2Vec2
 from zoo.models.head import Head, Targets
 from zoo.models.hubert import Hubert
@@ -29,6 +30,7 @@ __all__ = [
     "ScheduledSampling",
     "SelfSupervised",
     "SpeechModel",
+    "Streaming",
     "Supervised",
     "Targets",
     "Variables",

@@ -46,7 +46,7 @@ class BestRq(PretrainingHead):
         keys = jax.vmap(jax.random.fold_in, (0, None))(audio.keys, 1)
         noise = NOISE * jax.vmap(lambda key: jax.random.normal(key, features.shape[1:]))(keys)
         hidden = jnp.where(stretch(mask, factor, features.shape[1]), noise, features)
-        states, _ = model.encode(hidden, lengths)
+        states, _ = model.encode(hidden, lengths, keys=audio.keys)
 
         books, width = self.codebooks, states.shape[-1]
         projections = self._fixed("projection", books, inputs.shape[-1], self.code_width)

@@ -29,6 +29,11 @@ class Head(nn.Module):
     def has_walker(self) -> bool:
         return type(self).walker is not Head.walker
 
+    @property
+    def block_frames(self) -> int | None:
+        """If its walker reads one block of frames at a time, and so can stream: their size."""
+        return None
+
     def loss(
         self, states: Float[Array, "B T D"], lengths: Int[Array, " B"], targets: Targets
     ) -> Float[Array, " B"]:

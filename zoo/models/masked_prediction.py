@@ -57,7 +57,7 @@ class PretrainingHead(nn.Module):
         mask = self.draw_mask(model, audio, -(-x.shape[1] // stride))
         vector = self.param("mask_vector", nn.initializers.uniform(1), x.shape[-1:])
         hidden = jnp.where(stretch(mask, stride, x.shape[1]), vector.astype(x.dtype), x)
-        return Masked(model.encoder(hidden, model.padding(lengths))[0], mask, x[:, ::stride])
+        return Masked(model.encode_frames(hidden, lengths, audio.keys)[0], mask, x[:, ::stride])
 
 
 def stretch(mask: Bool[Array, "B T"], factor: int, frames: int) -> Bool[Array, "B frames 1"]:

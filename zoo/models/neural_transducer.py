@@ -46,6 +46,10 @@ class NeuralTransducer(Head):
         return self.clone(vocabulary=vocabulary, speller=speller)
 
     @property
+    def block_frames(self) -> int:
+        return self.block
+
+    @property
     def end_of_block(self) -> int:
         return self.vocabulary
 

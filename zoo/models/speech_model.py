@@ -11,6 +11,8 @@ from jaxtyping import Float, Int, Key
 
 from zoo.audio.features import FrontEnd, RawWaveform, WhisperLogMel
 from zoo.components import Fraction, component
+from zoo.errors import ZooError
+from zoo.models.chunking import Streaming
 from zoo.models.head import Head, Targets
 from zoo.models.masked_prediction import Audio, PretrainingHead
 from zoo.nn import (
@@ -22,9 +24,12 @@ from zoo.nn import (
     Subsampling,
     TransducerHead,
 )
+from zoo.nn.convolution import Lookahead
 from zoo.nn.layers import Dtype as Dtype
 from zoo.nn.layers import resolved_dtype
+from zoo.nn.masks import Chunks
 from zoo.nn.normalization import Normalization
+from zoo.padding import zero_padding
 
 HEADS = ("head", "transducer", "decoder", "ctc")
 Variables = dict[str, Any]
@@ -54,9 +59,16 @@ class SpeechModel(nn.Module):
     """Starts and ends a decoder's text, unless that has Whisper's format. Training sets it."""
     pretraining: PretrainingHead | None = None
     """A head that learns from audio alone."""
+    streaming: Streaming | None = None
+
+    def __post_init__(self) -> None:
+        if self.streaming is not None and (reason := self._obstacle):
+            raise ZooError(f"SpeechModel.streaming cannot be set: {reason}.")
+        super().__post_init__()
 
     def setup(self) -> None:
         self.normalize = FeatureNormalization(self.normalization)
+        self.lookahead = Lookahead(self.lookahead_frames)
 
     def __call__(
         self,
@@ -85,10 +97,14 @@ class SpeechModel(nn.Module):
         return outputs
 
     def hear(
-        self, samples: Float[Array, "B N"], lengths: Int[Array, " B"], augment: Augment = _unchanged
+        self,
+        samples: Float[Array, "B N"],
+        lengths: Int[Array, " B"],
+        augment: Augment = _unchanged,
+        keys: Key[Array, " B"] | None = None,
     ) -> tuple[Float[Array, "B T D"], Int[Array, " B"]]:
         """The encoder's states, and how many of them stand for audio."""
-        states, frames = self.encode(*self.features(samples, lengths), augment)
+        states, frames = self.encode(*self.features(samples, lengths), augment, keys)
         return states, -(-lengths // self.frame_samples) if self.window else frames
 
     def features(
@@ -102,14 +118,56 @@ class SpeechModel(nn.Module):
         features: Float[Array, "B T F"],
         lengths: Int[Array, " B"],
         augment: Augment = _unchanged,
+        keys: Key[Array, " B"] | None = None,
     ) -> tuple[Float[Array, "B T2 D"], Int[Array, " B"]]:
-        """`augment` masks the features or, for a raw waveform, the frames learnt from it."""
+        """`augment` masks the features or, for a raw waveform, the frames learnt from it.
+
+        With `keys`, each row of a streaming model draws its own size of chunk.
+        """
         is_raw = isinstance(self.front_end, RawWaveform)
         x = (features if is_raw else augment(features, lengths)).astype(self.compute_dtype)
         x, lengths = self.subsampling(x, lengths, self.encoder.width)
         x = augment(x, lengths) if is_raw else x
-        states, kept = self.encoder(x, self.padding(lengths))
+        return self.encode_frames(x, lengths, keys)
+
+    def encode_frames(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"], keys: Key[Array, " B"] | None
+    ) -> tuple[Float[Array, "B T2 D"], Int[Array, " B"]]:
+        """What follows the subsampling."""
+        chunks = None
+        if (streaming := self.streaming) is not None:
+            chunks = streaming.offline if keys is None else streaming.draw(keys)
+        return self.contextualize(self.look_ahead(x, lengths), lengths, chunks)
+
+    def look_ahead(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"]
+    ) -> Float[Array, "B T D"]:
+        return self.lookahead(zero_padding(x, lengths)) if self.lookahead_frames else x
+
+    def contextualize(
+        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"], chunks: Chunks | None
+    ) -> tuple[Float[Array, "B T2 D"], Int[Array, " B"]]:
+        states, kept = self.encoder(x, self.padding(lengths), *[chunks] * (chunks is not None))
         return states, jnp.full_like(lengths, states.shape[1]) if kept is None else kept
+
+    @property
+    def lookahead_frames(self) -> int:
+        return 0 if self.streaming is None else self.streaming.lookahead
+
+    @property
+    def streams(self) -> bool:
+        """Whether its encoder can run on a chunk at a time."""
+        return self.streaming is not None or (self.encoder.is_causal and not self._obstacle)
+
+    @property
+    def _obstacle(self) -> str | None:
+        if self.normalization == "utterance":
+            return "SpeechModel.normalization = 'utterance' needs the whole input"
+        return (
+            self.front_end.cannot_stream
+            or self.subsampling.cannot_stream
+            or self.encoder.cannot_stream
+        )
 
     @nn.nowrap
     def padding(self, lengths: Int[Array, " B"]) -> Int[Array, " B"] | None:

@@ -113,7 +113,8 @@ class Supervised(Objective):
         def augment(frames: Float[Array, "B T F"], lengths: Int[Array, " B"]) -> Array:
             return self.spec_augment(frames, lengths, keys) if self.spec_augment else frames
 
-        states, lengths = bound.hear(batch.samples, batch.lengths, augment)
+        drawing = None if key is None else keys
+        states, lengths = bound.hear(batch.samples, batch.lengths, augment, drawing)
         targets, terms = Targets(batch.labels, batch.label_lengths), list[Term]()
         share = 1 - self.ctc_weight if model.ctc is not None else 1.0
         aligned = jnp.ones_like(batch.real)

@@ -13,6 +13,7 @@ from zoo.nn.kernels import MASKED, Kernel, attend
 from zoo.nn.layers import Linear, precision_of
 from zoo.nn.long_attention import attend_in_windows, attend_linearly, block_size
 from zoo.nn.masks import Mask
+from zoo.nn.past import with_past
 from zoo.nn.positions import Positions, RelativePositions, rotate
 
 
@@ -59,6 +60,8 @@ class Attention(nn.Module):
             if relative is not None:
                 raise ZooError("Linear attention takes no relative positions. Try 'rotary' ones.")
             return self._join(attend_linearly(query, *seen, mask.lengths, turn)), seen
+        if mask.heard is not None:
+            return self._join(self._attend_to_stream(query, seen, mask)), seen
         query, seen = turn(query), seen._replace(keys=turn(seen.keys))
         if cache is not None:
             if relative is not None:
@@ -72,6 +75,24 @@ class Attention(nn.Module):
         if relative is not None:
             query, bias = relative(query)
         return self._join(attend(query, *seen, mask, bias, self.kernel)), seen
+
+    def _attend_to_stream(
+        self, query: Float[Array, "B H T E"], new: KeysValues, mask: Mask
+    ) -> Float[Array, "B H T E"]:
+        """Positions count from the oldest key, so that they stay small however long it runs."""
+        assert mask.heard is not None and mask.lengths is not None
+        assert isinstance(mask.history, int)
+        frames, bias = query.shape[2], None
+        before, after = mask.window or (mask.history, frames)
+        before = min(before, mask.history)
+        keys, values = (with_past(self, name, mask, x, before) for name, x in new._asdict().items())
+        if self.positions == "rotary":
+            places = jnp.arange(before + frames)[None]
+            query, keys = rotate(query, places[:, before:]), rotate(keys, places)
+        elif self.positions == "relative":
+            query, bias = self.relative(query, before)
+        seen = Mask(before + mask.lengths, window=(0, before + after), earliest=before - mask.heard)
+        return attend(query, keys, values, seen, bias, "xla")
 
     def cross(
         self, x: Float[Array, "BK T D"], memory: KeysValues, mask: Mask

@@ -8,10 +8,10 @@ from jaxtyping import Float, Int
 from zoo.components import Fraction, Size, component
 from zoo.nn.attention import Attention
 from zoo.nn.convolution import DepthwiseConvolution
-from zoo.nn.encoder import Encoded, Encoder
+from zoo.nn.encoder import Encoded, Encoder, attention_obstacle
 from zoo.nn.kernels import Kernel
 from zoo.nn.layers import Dropout, FeedForward, Linear, gelu, layer_norm
-from zoo.nn.masks import Mask, Reach
+from zoo.nn.masks import Chunks, Mask, Reach
 from zoo.nn.positions import AbsolutePositions, Positions
 from zoo.padding import zero_padding
 
@@ -23,12 +23,10 @@ class GatedConvolution(nn.Module):
     size: int
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None
-    ) -> Float[Array, "B T D"]:
+    def __call__(self, x: Float[Array, "B T D"], mask: Mask) -> Float[Array, "B T D"]:
         content, gate = jnp.split(gelu(Linear(2 * self.channels, name="expand")(x)), 2, axis=-1)
-        gate = zero_padding(layer_norm(gate, "norm"), lengths)
-        gate = DepthwiseConvolution(self.size, name="depthwise")(gate)
+        gate = zero_padding(layer_norm(gate, "norm"), mask.lengths)
+        gate = DepthwiseConvolution(self.size, name="depthwise")(gate, mask)
         return Linear(x.shape[-1], name="contract")(content * gate)
 
 
@@ -49,9 +47,9 @@ class EBranchformerLayer(nn.Module):
 
         x = half_step("first_feed_forward", x)
         far, _ = self.attention(layer_norm(x, "attention_norm"), mask)
-        near = self.gating(layer_norm(x, "gating_norm"), mask.lengths)
+        near = self.gating(layer_norm(x, "gating_norm"), mask)
         both = zero_padding(drop(jnp.concatenate([far, near], -1)), mask.lengths)
-        both += DepthwiseConvolution(self.merge_size, name="merge_depthwise")(both)
+        both += DepthwiseConvolution(self.merge_size, name="merge_depthwise")(both, mask)
         x += drop(Linear(x.shape[-1], name="merge")(both))
         return layer_norm(half_step("second_feed_forward", x), "final_norm")
 
@@ -72,8 +70,17 @@ class EBranchformerEncoder(Encoder):
     window: Reach | None = None
     linear_attention: bool = False
 
+    @property
+    def cannot_stream(self) -> str | None:
+        return attention_obstacle(self)
+
     @nn.compact
-    def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
+    def __call__(
+        self,
+        x: Float[Array, "B T D"],
+        lengths: Int[Array, " B"] | None,
+        chunks: Chunks | None = None,
+    ) -> Encoded:
         add_positions = AbsolutePositions(self.positions, self.max_positions, name="positions")
         x = Dropout(self.dropout)(add_positions(x, jnp.arange(x.shape[1])[None]))
         attention = Attention(
@@ -83,5 +90,5 @@ class EBranchformerEncoder(Encoder):
         layer = EBranchformerLayer(
             attention, gating, self.hidden, self.merge_size, self.dropout, name="layers"
         )
-        mask = Mask(lengths, window=self.window)
+        mask = Mask.of_encoder(lengths, self.window, chunks)
         return self.run_layers(layer, self.layers, x, lengths, lambda one, x: one(x, mask))

@@ -12,6 +12,8 @@ from jax.sharding import PartitionSpec
 from jaxtyping import Float
 
 from zoo.nn.layers import Linear, precision_of
+from zoo.nn.masks import Mask
+from zoo.nn.past import with_past
 from zoo.runtime import ROWS, gathered, on_cpu, per_device, tracing
 
 
@@ -89,23 +91,64 @@ class GroupedConvolution(nn.Module):
 
 
 class DepthwiseConvolution(nn.Module):
+    """Under chunks, the taps past the end of a frame's chunk read zeros (Li et al., 2023)."""
+
     size: int
+    causal: bool = False
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T D"], mask: Mask | None = None) -> Float[Array, "B T D"]:
+        kernel, bias = _weights(self, self.size, x)
+        (before, after), frames = reach_of(self.size, self.causal), x.shape[1]
+        if mask is not None and mask.heard is not None:
+            ahead = min(after, frames - 1)
+            padded = jnp.pad(
+                with_past(self, "inputs", mask, x, before), ((0, 0), (0, ahead), (0, 0))
+            )
+            return bias + _depthwise(padded, kernel[: before + 1 + ahead])
+        padded = _pad(x, self.size, self.causal)
+        if mask is None or mask.chunk is None:
+            return bias + _depthwise(padded, kernel)
+        chunk = jnp.reshape(mask.chunk, (-1, 1, 1))
+        left = chunk - jnp.arange(frames)[:, None] % chunk
+
+        def add_tap(y: Array, tap: Array) -> tuple[Array, None]:
+            read = jax.lax.dynamic_slice_in_dim(padded, tap, frames, 1)
+            return y + jnp.where(tap - before < left, read, 0) * kernel[tap], None
+
+        y = bias + _depthwise(padded[:, : before + frames], kernel[: before + 1])
+        return jax.lax.scan(jax.checkpoint(add_tap), y, jnp.arange(before + 1, self.size))[0]
+
+
+class Lookahead(nn.Module):
+    """Adds to each frame a weighted sum of the next few (Amodei et al., 2016)."""
+
+    frames: int
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T D"]) -> Float[Array, "B T D"]:
-        kernel, bias = _weights(self, self.size, x)
-        if tracing().plain or not on_cpu():
-            return bias + _convolve(_pad(x, self.size), kernel[:, None])
-        return bias + jax.lax.platform_dependent(
-            _pad(x, self.size),
-            kernel,
-            cpu=per_device(_shifted, (ROWS, PartitionSpec())),
-            default=lambda x, k: _convolve(x, k[:, None]),
-        )
+        kernel = self.param("kernel", nn.initializers.zeros, (self.frames, x.shape[-1]))
+        ahead = jnp.pad(x[:, 1:], ((0, 0), (0, self.frames), (0, 0)))
+        return x + _depthwise(ahead, gathered(kernel.astype(x.dtype)))
 
 
-def _pad(x: Float[Array, "B T D"], size: int) -> Float[Array, "B P D"]:
-    return jnp.pad(x, ((0, 0), (size // 2, (size - 1) // 2), (0, 0)))
+def _depthwise(padded: Float[Array, "B P D"], kernel: Float[Array, "K D"]) -> Float[Array, "B T D"]:
+    if tracing().plain or not on_cpu():
+        return _convolve(padded, kernel[:, None])
+    return jax.lax.platform_dependent(
+        padded,
+        kernel,
+        cpu=per_device(_shifted, (ROWS, PartitionSpec())),
+        default=lambda x, k: _convolve(x, k[:, None]),
+    )
+
+
+def reach_of(size: int, causal: bool) -> tuple[int, int]:
+    return (size - 1, 0) if causal else (size // 2, (size - 1) // 2)
+
+
+def _pad(x: Float[Array, "B T D"], size: int, causal: bool = False) -> Float[Array, "B P D"]:
+    return jnp.pad(x, ((0, 0), reach_of(size, causal), (0, 0)))
 
 
 def _convolve(

@@ -1,6 +1,7 @@
 """What a model asks of an encoder."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 from jax import Array
@@ -19,6 +20,16 @@ class Encoder(nn.Module):
     def stride(self) -> int:
         """How many input frames lie between its output frames."""
         return 1
+
+    @property
+    def cannot_stream(self) -> str | None:
+        """Why it cannot run in chunks. One that can takes `Chunks` as its third argument."""
+        return f"{type(self).__name__} needs its whole input"
+
+    @property
+    def is_causal(self) -> bool:
+        """Whether no frame depends on a later one, even without chunks."""
+        return False
 
     def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
         """Returns states and their lengths. No lengths means that no row is padded."""
@@ -50,3 +61,13 @@ class Encoder(nn.Module):
         for output in outputs if wanted else ():
             self.expose(finish(output), lengths)
         return finish(x), lengths
+
+
+def attention_obstacle(encoder: Any) -> str | None:
+    """What keeps an encoder with attention from running in chunks."""
+    name = type(encoder).__name__
+    if encoder.linear_attention:
+        return f"{name}.linear_attention sees every frame"
+    if encoder.positions not in ("relative", "rotary", "none"):
+        return f"{name}.positions must be 'relative', 'rotary' or 'none'"
+    return None

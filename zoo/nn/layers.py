@@ -141,7 +141,7 @@ def scan_layers(
     )
     scanned = nn.scan(
         one if remat == "none" else nn.remat(one, prevent_cse=False, policy=policy),
-        variable_axes={"params": 0, "statistics": 0},
+        variable_axes={"params": 0, "statistics": 0, "past": 0},
         split_rngs={"params": True, "dropout": True},
         length=count,
         check_constancy_invariants=False,

@@ -1,5 +1,6 @@
 """The one LSTM layer, and the encoders made of it: plain, bidirectional, pyramidal, pooled."""
 
+import functools
 import math
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,8 @@ from zoo.components import Fraction, Size, Sizes, component
 from zoo.errors import ZooError
 from zoo.nn.encoder import Encoded, Encoder
 from zoo.nn.layers import Dropout, Linear, layer_norm, recur
+from zoo.nn.masks import Chunks, Mask
+from zoo.nn.past import carried
 from zoo.nn.subsampling import stack_frames
 from zoo.padding import valid_frames, zero_padding
 
@@ -39,8 +42,9 @@ class Lstm(nn.Module):
         x: Float[Array, "B T D"],
         lengths: Int[Array, " B"] | None = None,
         reverse: bool = False,
+        heard: Int[Array, " B"] | None = None,
     ) -> Float[Array, "B T W"]:
-        """In reverse, each row starts from its own last frame."""
+        """In reverse, each row starts from its own last frame. `heard` is as in `Chunks`."""
 
         def advance(state: LstmState, frame: tuple[Array, Array]) -> tuple[LstmState, Array]:
             gates, valid = frame
@@ -50,8 +54,11 @@ class Lstm(nn.Module):
             return state, state.hidden.astype(x.dtype)
 
         valid = zero_padding(jnp.ones(x.shape[:2]), lengths) > 0
-        empty = LstmState.empty(len(x), self.width)
-        return recur(self, advance, empty, (self.input(x), valid), reverse)[1]
+        empty, inputs = LstmState.empty(len(x), self.width), (self.input(x), valid)
+        run = functools.partial(recur, self, advance, inputs=inputs, reverse=reverse)
+        if heard is None:
+            return run(empty)[1]
+        return carried(self, "state", Mask(lengths, heard=heard), empty, run)
 
     def step(
         self, state: LstmState, x: Float[Array, "B D"]
@@ -92,13 +99,27 @@ class LstmEncoder(Encoder):
     def stride(self) -> int:
         return math.prod(self.reductions)
 
+    @property
+    def cannot_stream(self) -> str | None:
+        return "LstmEncoder.bidirectional reads backwards too" if self.bidirectional else None
+
+    @property
+    def is_causal(self) -> bool:
+        return not self.bidirectional
+
     @nn.compact
-    def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
+    def __call__(
+        self,
+        x: Float[Array, "B T D"],
+        lengths: Int[Array, " B"] | None,
+        chunks: Chunks | None = None,
+    ) -> Encoded:
+        heard = None if chunks is None else chunks.heard
         directions = ("forward", "backward")[: 1 + self.bidirectional]
         for number, factor in enumerate((*self.reductions, *[1] * self.layers)[: self.layers]):
             outputs = [
                 Lstm(self.width // len(directions), name=f"{way}_{number}")(
-                    x, lengths, way == "backward"
+                    x, lengths, way == "backward", heard
                 )
                 for way in directions
             ]

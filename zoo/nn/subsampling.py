@@ -31,6 +31,11 @@ class Subsampling(nn.Module):
         """How many input frames before and after its own an output frame depends on."""
         raise NotImplementedError
 
+    @property
+    def cannot_stream(self) -> str | None:
+        """Why a frame depends on more than its context, if it does."""
+        return None
+
     def __call__(self, x: Float[Array, "B T F"], lengths: Int[Array, " B"], width: int) -> Frames:
         raise NotImplementedError
 
@@ -107,6 +112,10 @@ class WaveformSubsampling(Subsampling):
     @property
     def context(self) -> tuple[int, int]:
         return 0, sum((size - 1) * math.prod(self.strides[:n]) for n, size in enumerate(self.sizes))
+
+    @property
+    def cannot_stream(self) -> str | None:
+        return "WaveformSubsampling.norm must be 'layer'" if self.norm == "group" else None
 
     @nn.compact
     def __call__(self, x: Float[Array, "B T F"], lengths: Int[Array, " B"], width: int) -> Frames:

@@ -10,10 +10,10 @@ from jaxtyping import Float, Int
 
 from zoo.components import Fraction, Positive, Size, component
 from zoo.nn.attention import Attention, KeysValues
-from zoo.nn.encoder import Encoded, Encoder
+from zoo.nn.encoder import Encoded, Encoder, attention_obstacle
 from zoo.nn.kernels import Kernel
 from zoo.nn.layers import EPSILON, Activation, Dropout, FeedForward, layer_norm
-from zoo.nn.masks import Mask, Reach
+from zoo.nn.masks import Chunks, Mask, Reach
 from zoo.nn.positions import AbsolutePositions, ConvolutionalPositions, Positions
 
 Norm = Literal["pre", "post"]
@@ -99,8 +99,21 @@ class TransformerEncoder(Encoder):
     epsilon: Positive = EPSILON
     """Of its LayerNorms."""
 
+    @property
+    def cannot_stream(self) -> str | None:
+        return attention_obstacle(self)
+
+    @property
+    def is_causal(self) -> bool:
+        return self.window is not None and self.window[1] == 0
+
     @nn.compact
-    def __call__(self, x: Float[Array, "B T D"], lengths: Int[Array, " B"] | None) -> Encoded:
+    def __call__(
+        self,
+        x: Float[Array, "B T D"],
+        lengths: Int[Array, " B"] | None,
+        chunks: Chunks | None = None,
+    ) -> Encoded:
         if self.positions == "convolutional":
             shape = self.position_size, self.position_groups
             x = ConvolutionalPositions(*shape, name="positions")(x, lengths)
@@ -112,7 +125,7 @@ class TransformerEncoder(Encoder):
         layer = transformer_layer(
             self, linear_attention=self.linear_attention, epsilon=self.epsilon, name="layers"
         )
-        mask, is_pre = Mask(lengths, window=self.window), self.norm == "pre"
+        mask, is_pre = Mask.of_encoder(lengths, self.window, chunks), self.norm == "pre"
         finish = nn.LayerNorm(self.epsilon, x.dtype, name="final_norm") if is_pre else jnp.asarray
         return self.run_layers(
             layer, self.layers, x, lengths, lambda one, x: one(x, mask)[0], finish

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int, UInt32
 
-from zoo.search.guides import VARIANT, Guide, Standing
+from zoo.search.guides import VARIANT, Guide, Standing, Verdict
 from zoo.search.hypotheses import Hypotheses
 
 Merge = Literal["sum", "max"]
@@ -111,17 +111,46 @@ def conclude(
     return places, scores, verdict
 
 
+class Progress(NamedTuple):
+    """What became of a beam over some frames, with a row for each of its places."""
+
+    origins: Int[Array, " BK"]
+    """The earlier place that each continues, or -1 if its marks hold its whole text."""
+    marks: Marks
+    scores: Float[Array, " BK"]
+    verdict: Verdict
+    """The guide's, were the texts to end here."""
+
+
+class Stretch(NamedTuple):
+    """A beam after some frames. A search may conclude from it, or go on over further frames."""
+
+    state: Any
+    guided: Any
+    scores: Float[Array, "B K"]
+    trace: Callable[[Int[Array, "B N"]], tuple[Int[Array, " BN"], Marks]]
+    """From places, to where they came from and what they did."""
+
+    def best(self, beam: Beam, guide: Guide) -> Hypotheses:
+        places, totals, verdict = conclude(beam, guide, self.guided, self.scores)
+        return self.trace(places)[1].hypotheses(totals)._replace(verdict=verdict)
+
+    def progress(self, guide: Guide) -> Progress:
+        every = jnp.broadcast_to(jnp.arange(self.scores.shape[1]), self.scores.shape)
+        return Progress(*self.trace(every), self.scores.ravel(), guide.finish(self.guided))
+
+
 def retrace(
     parents: Int[Array, "S B K"], notes: Any, steps: Int[Array, ""], places: Int[Array, "B N"]
-) -> Any:
-    """What was noted, in arrays [S, B, K], at each step on the way to the places: [BN, S]."""
+) -> tuple[Int[Array, " BN"], Any]:
+    """The places' origins, and what was noted, in arrays [S, B, K], on the way here: [BN, S]."""
 
     def retreat(count: Array, loop: tuple[Array, Array]) -> tuple[Array, Array]:
         step, (places, route) = steps - 1 - count, loop
         return pick(parents[step], places), route.at[step].set(places)
 
     route = jnp.zeros((len(parents), *places.shape), places.dtype)
-    route = jax.lax.fori_loop(0, steps, retreat, (places, route))[1]
-    return jax.tree.map(
+    origins, route = jax.lax.fori_loop(0, steps, retreat, (places, route))
+    return origins.ravel(), jax.tree.map(
         lambda x: jnp.take_along_axis(x, route, 2, mode="clip").reshape(len(x), -1).T, notes
     )

@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from zoo.padding import each_row, valid_frames, where_rows
 from zoo.search import beams
-from zoo.search.beams import MERGES, Beam, Marks, pick
+from zoo.search.beams import MERGES, Beam, Marks, Stretch, pick
 from zoo.search.guides import VARIANT, Guide, Guides, Standing
 from zoo.search.hypotheses import Hypotheses
 
@@ -53,6 +53,29 @@ def ctc_beam_search(
     one symbol left then takes a single step, or none if that is the blank.
     """
     guide, (inputs, frames, symbols) = guide or Guides(), logits.shape
+    empty = ctc_opening(inputs, beam, blank % symbols), guide.start(inputs * beam.size, frames)
+    return ctc_stretch(*empty, logits, lengths, beam, guide, blank, margin).best(beam, guide)
+
+
+def ctc_opening(inputs: int, beam: Beam, blank: int) -> _Prefixes:
+    opening = beam.opening(inputs)
+    keys, nothing = jnp.zeros(opening.shape, jnp.uint32), Standing.of(jnp.zeros_like(opening))
+    last = jnp.full(opening.shape, blank, jnp.int32)
+    return _Prefixes(opening, opening - jnp.inf, last, keys, keys + 1, nothing)
+
+
+def ctc_stretch(
+    prefixes: _Prefixes,
+    state: Any,
+    logits: Float[Array, "B T V"],
+    lengths: Int[Array, " B"],
+    beam: Beam,
+    guide: Guide,
+    blank: int,
+    margin: float = jnp.inf,
+) -> Stretch:
+    """Only a row that fills its frames, and was searched with no margin, can go on afterwards."""
+    inputs, frames, symbols = logits.shape
     scores, blank = jax.nn.log_softmax(logits), blank % symbols
     is_blank, valid = jnp.arange(symbols) == blank, valid_frames(lengths, frames)
     best, top = scores.argmax(-1), scores.max(-1)
@@ -78,21 +101,19 @@ def ctc_beam_search(
         note = 4 * prefixes.last + kind
         return prefixes, state, parents.at[step].set(parent), notes.at[step].set(note)
 
-    opening, trail = beam.opening(inputs), jnp.zeros((frames, inputs, beam.size), jnp.int32)
-    keys, nothing = trail[0].astype(jnp.uint32), Standing.of(jnp.zeros_like(opening))
-    empty = _Prefixes(opening, opening - jnp.inf, trail[0] + blank, keys, keys + 1, nothing)
-    loop = empty, guide.start(opening.size, frames), trail, trail
-    prefixes, state, parents, notes = jax.lax.fori_loop(0, counts.max(), advance, loop)
+    def trace(places: Int[Array, "B N"]) -> tuple[Array, Marks]:
+        owners = jnp.arange(inputs).repeat(places.shape[1])
+        origins, own_notes = beams.retrace(parents, notes, counts.max(), places)
+        own_notes = pick(own_notes, step_of[owners])
+        tokens, kinds = own_notes >> 2, (own_notes & 3) * may_write[owners]
+        own = scores[owners[:, None], jnp.arange(frames), tokens % VARIANT]
+        return origins, _marks(tokens, (kinds == NEW) & taken[owners], kinds != BLANK, own)
 
+    trail = jnp.zeros((frames, inputs, beam.size), jnp.int32)
+    loop = prefixes, state, trail, trail
+    prefixes, state, parents, notes = jax.lax.fori_loop(0, counts.max(), advance, loop)
     totals = MERGES[beam.merge](prefixes.blanked, prefixes.labelled)
-    totals += jnp.sum(top, 1, where=valid & ~taken, keepdims=True)
-    places, totals, verdict = beams.conclude(beam, guide, state, totals)
-    owners = jnp.arange(inputs).repeat(places.shape[1])
-    notes = pick(beams.retrace(parents, notes, counts.max(), places), step_of[owners])
-    tokens, kinds = notes >> 2, (notes & 3) * may_write[owners]
-    own = scores[owners[:, None], jnp.arange(frames), tokens % VARIANT]
-    marks = _marks(tokens, (kinds == NEW) & taken[owners], kinds != BLANK, own)
-    return marks.hypotheses(totals)._replace(verdict=verdict)
+    return Stretch(prefixes, state, totals + jnp.sum(top, 1, where=valid & ~taken)[:, None], trace)
 
 
 def _advance(

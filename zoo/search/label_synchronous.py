@@ -23,7 +23,9 @@ class Sampling(NamedTuple):
     key: Key[Array, ""]
 
 
-class _Loop(NamedTuple):
+class Labelling(NamedTuple):
+    """A beam between two steps."""
+
     position: Int[Array, ""]
     latest: Int[Array, " BK"]
     ended: Bool[Array, " BK"]
@@ -57,68 +59,86 @@ def beam_search(
     beam of one. The guide reads the tokens below `end`.
     """
     beam = beam_size if isinstance(beam_size, Beam) else Beam(beam_size)
-    size, inputs, idle = beam.size, len(first), first == end if wanted is None else ~wanted
-    count = size if guide is None else max(size, beam.candidates)
     # With no guide, scores only fall, so a text that has ended in the lead stays there.
-    deciding = (beam.kept or size) if guide is None else size
-    guide = guide or Guides()
+    deciding = (beam.kept or beam.size) if guide is None else beam.size
 
-    def reordered(states: Sequence[Any], rows: Int[Array, " R"]) -> tuple[Any, ...]:
-        each = zip(scorers, states, strict=True)
-        return tuple(getattr(x, "reorder", beams.take_rows)(state, rows) for x, state in each)
+    def goes_on(loop: Labelling) -> Bool[Array, ""]:
+        return (loop.position < capacity) & ~loop.ended.reshape(-1, beam.size)[:, :deciding].all()
 
-    def advance(loop: _Loop) -> _Loop:
-        steps = [s.step(state, loop.latest) for s, state in zip(scorers, loop.states, strict=True)]
-        each, states = zip(*steps, strict=True)
-        total, found, guided = sum(each[1:], start=each[0]), loop.found, loop.guided
-        only_end = jnp.where(jnp.arange(total.shape[1]) == end, 0, -jnp.inf)
-        total = jnp.where(loop.ended[:, None], only_end, total)
-        gains, tokens = beams.best_tokens(
-            _noisy(total, sampling, loop.position), count, guide.variants
-        )
-        standing = _standing(guide, guided, loop.standing, tokens, end)
-
-        every = found.scores[:, None] + gains, standing, tokens
-        every = jax.tree.map(lambda x: x.reshape(inputs, -1), every)
-        places = beams.choose(every[0], every[1], size)
-        standing, latest = jax.tree.map(jnp.ravel, beams.pick(every[1:], places))
-        parents = beams.rows_of(places // tokens.shape[1], size)
-        if size > 1:
-            (found, guided), states = (
-                beams.take_rows((found, guided), parents),
-                reordered(states, parents),
-            )
-        score = jnp.where(standing.score > -jnp.inf, total[parents, latest % VARIANT], -jnp.inf)
-        latest = jnp.where(jnp.isneginf(found.scores + score), end, latest)
-        found = Hypotheses(
-            found.tokens.at[:, loop.position].set(latest),
-            found.lengths + (latest != end),
-            found.scores + score,
-            found.token_scores.at[:, loop.position].set(score),
-        )
-        guided = where_rows(latest % VARIANT < end, guide.advance(guided, latest), guided)
-        ended, latest = latest == end, latest % VARIANT
-        return _Loop(loop.position + 1, latest, ended, found, states, guided, standing)
-
-    def goes_on(loop: _Loop) -> Bool[Array, ""]:
-        return (loop.position < capacity) & ~loop.ended.reshape(inputs, -1)[:, :deciding].all()
-
-    rows, opening = inputs * size, beam.opening(inputs).ravel()
-    tokens, zeros = jnp.full((rows, capacity), end, int), jnp.zeros((rows, capacity))
-    loop = _Loop(
-        *(jnp.int32(0), first.repeat(size), idle.repeat(size)),
-        Hypotheses(tokens, jnp.zeros(rows, int), opening, zeros),
-        tuple(scorer.start(rows, capacity) for scorer in scorers),
-        *(guide.start(rows, capacity), Standing.of(zeros[:, 0])),
+    loop = jax.lax.while_loop(
+        goes_on,
+        lambda loop: add_label(loop, scorers, end, beam, guide, sampling),
+        first_labels(
+            scorers, first, first != end if wanted is None else wanted, end, capacity, beam, guide
+        ),
     )
-    loop = jax.lax.while_loop(goes_on, advance, loop)
     places, _, verdict = beams.conclude(
-        beam, guide, loop.guided, loop.found.scores.reshape(-1, size)
+        beam, guide or Guides(), loop.guided, loop.found.scores.reshape(-1, beam.size)
     )
     found, states = loop.found, loop.states
-    if size > 1:
-        found, states = beams.take_rows((found, states), beams.rows_of(places, size))
+    if beam.size > 1:
+        found, states = beams.take_rows((found, states), beams.rows_of(places, beam.size))
     return found._replace(verdict=verdict), states
+
+
+def first_labels(
+    scorers: Sequence[Scorer],
+    first: Int[Array, " B"],
+    wanted: Bool[Array, " B"],
+    end: int,
+    capacity: int,
+    beam: Beam,
+    guide: Guide | None,
+) -> Labelling:
+    rows, opening = len(first) * beam.size, beam.opening(len(first)).ravel()
+    tokens, zeros = jnp.full((rows, capacity), end, int), jnp.zeros((rows, capacity))
+    return Labelling(
+        *(jnp.int32(0), first.repeat(beam.size), ~wanted.repeat(beam.size)),
+        Hypotheses(tokens, jnp.zeros(rows, int), opening, zeros),
+        tuple(scorer.start(rows, capacity) for scorer in scorers),
+        *((guide or Guides()).start(rows, capacity), Standing.of(zeros[:, 0])),
+    )
+
+
+def add_label(
+    loop: Labelling,
+    scorers: Sequence[Scorer],
+    end: int,
+    beam: Beam,
+    guide: Guide | None,
+    sampling: Sampling | None = None,
+) -> Labelling:
+    size, count = beam.size, beam.size if guide is None else max(beam.size, beam.candidates)
+    steps = [s.step(state, loop.latest) for s, state in zip(scorers, loop.states, strict=True)]
+    (each, states), guide = zip(*steps, strict=True), guide or Guides()
+    total, found, guided = sum(each[1:], start=each[0]), loop.found, loop.guided
+    only_end = jnp.where(jnp.arange(total.shape[1]) == end, 0, -jnp.inf)
+    total = jnp.where(loop.ended[:, None], only_end, total)
+    gains, tokens = beams.best_tokens(_noisy(total, sampling, loop.position), count, guide.variants)
+    standing = _standing(guide, guided, loop.standing, tokens, end)
+
+    every = found.scores[:, None] + gains, standing, tokens
+    every = jax.tree.map(lambda x: x.reshape(len(x) // size, -1), every)
+    places = beams.choose(every[0], every[1], size)
+    standing, latest = jax.tree.map(jnp.ravel, beams.pick(every[1:], places))
+    parents = beams.rows_of(places // tokens.shape[1], size)
+    if size > 1:
+        found, guided = beams.take_rows((found, guided), parents)
+        states = tuple(
+            getattr(scorer, "reorder", beams.take_rows)(state, parents)
+            for scorer, state in zip(scorers, states, strict=True)
+        )
+    score = jnp.where(standing.score > -jnp.inf, total[parents, latest % VARIANT], -jnp.inf)
+    latest = jnp.where(jnp.isneginf(found.scores + score), end, latest)
+    found = Hypotheses(
+        found.tokens.at[:, loop.position].set(latest),
+        found.lengths + (latest != end),
+        found.scores + score,
+        found.token_scores.at[:, loop.position].set(score),
+    )
+    guided = where_rows(latest % VARIANT < end, guide.advance(guided, latest), guided)
+    ended, latest = latest == end, latest % VARIANT
+    return Labelling(loop.position + 1, latest, ended, found, states, guided, standing)
 
 
 def _standing(

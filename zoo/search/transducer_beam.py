@@ -3,6 +3,7 @@
 Each step extends the hypotheses that are furthest behind, while the others wait in the beam.
 """
 
+import functools
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -12,7 +13,7 @@ from jaxtyping import Bool, Float, Int, UInt32
 
 from zoo.padding import where_rows
 from zoo.search import beams
-from zoo.search.beams import Beam, Marks, pick
+from zoo.search.beams import Beam, Marks, Stretch, pick
 from zoo.search.guides import VARIANT, Guide, Guides, Standing
 from zoo.search.hypotheses import Hypotheses
 
@@ -69,7 +70,31 @@ def transducer_beam_search(
     walker: Walker, lengths: Int[Array, " B"], frames: int, beam: Beam, guide: Guide | None = None
 ) -> Hypotheses:
     """Returns `beam.kept` rows for each input. `frames` is at least every length."""
-    guide, capacity = guide or Guides(), frames * walker.max_symbols
+    guide, rows = guide or Guides(), len(lengths) * beam.size
+    empty = walk_opening(walker, len(lengths), beam), guide.start(rows, frames * walker.max_symbols)
+    found = walk_stretch(*empty, walker, lengths, frames, True, beam, guide).best(beam, guide)
+    return found._replace(frames=jax.lax.cummax(found.frames, 1))
+
+
+def walk_opening(walker: Walker, inputs: int, beam: Beam) -> tuple[_Paths, Any]:
+    opening = beam.opening(inputs)
+    zero = jnp.zeros(opening.shape, jnp.int32)
+    paths = _Paths(opening, zero.astype(jnp.uint32), zero, zero, Standing.of(0.0 * zero))
+    return paths, walker.start(opening.size)
+
+
+def walk_stretch(
+    walked: tuple[_Paths, Any],
+    guided: Any,
+    walker: Walker,
+    lengths: Int[Array, " B"],
+    frames: int,
+    is_last: Bool[Array, " B"] | bool,
+    beam: Beam,
+    guide: Guide,
+) -> Stretch:
+    """Walks until every path has passed its row's frames. A TDT's may land in the next ones."""
+    capacity, ends = frames * walker.max_symbols, jnp.where(is_last, lengths, -1)
 
     def is_open(paths: _Paths) -> Bool[Array, "B K"]:
         return (paths.frame < lengths[:, None]) & (paths.score > -jnp.inf)
@@ -83,9 +108,7 @@ def transducer_beam_search(
         is_due = is_open(paths) & (progress == least[:, None])
         choices = walker.choices(state, *jnp.divmod(least, walker.max_symbols))
         state = where_rows(is_due.ravel(), choices.state, state)
-        paths, parent, marks = _advance(
-            paths, is_due, choices, lengths, walker, beam, guide, guided
-        )
+        paths, parent, marks = _advance(paths, is_due, choices, ends, walker, beam, guide, guided)
 
         rows = beams.rows_of(parent, beam.size)
         state, guided, moves = beams.take_rows((state, guided, is_due.ravel()), rows)
@@ -99,37 +122,28 @@ def transducer_beam_search(
         trail = jax.tree.map(lambda all, x: all.at[step].set(x), trail, (parent, marks))
         return step + 1, paths, state, guided, trail
 
-    opening = beam.opening(len(lengths))
-    zero, steps = jnp.zeros(opening.shape, jnp.int32), jnp.zeros((capacity, *opening.shape), int)
-    empty = _Paths(opening, zero.astype(jnp.uint32), zero, zero, Standing.of(0.0 * zero))
+    steps = jnp.zeros((capacity, len(lengths), beam.size), int)
     trail = steps, Marks(steps, steps > 0, steps > 0, 0.0 * steps, steps, steps)
-    loop = (
-        jnp.int32(0),
-        empty,
-        walker.start(opening.size),
-        guide.start(opening.size, capacity),
-        trail,
+    count, paths, state, guided, trail = jax.lax.while_loop(
+        lambda x: is_open(x[1]).any(), advance, (jnp.int32(0), *walked, guided, trail)
     )
-    count, paths, _, guided, trail = jax.lax.while_loop(
-        lambda x: is_open(x[1]).any(), advance, loop
-    )
-    places, totals, verdict = beams.conclude(beam, guide, guided, paths.score)
-    found = beams.retrace(*trail, count, places).hypotheses(totals)
-    return found._replace(frames=jax.lax.cummax(found.frames, 1), verdict=verdict)
+    scores = _merged(paths._replace(frame=0 * paths.frame), jnp.ones_like(paths.key, bool), beam)
+    paths = paths._replace(frame=paths.frame - lengths[:, None])
+    return Stretch((paths, state), guided, scores, functools.partial(beams.retrace, *trail, count))
 
 
 def _advance(
     old: _Paths,
     is_due: Bool[Array, "B K"],
     choices: Choices,
-    lengths: Int[Array, " B"],
+    ends: Int[Array, " B"],
     walker: Walker,
     beam: Beam,
     guide: Guide,
     guided: Any,
 ) -> tuple[_Paths, Int[Array, "B K"], Marks]:
     """The next beam, and each of its paths' parent and move. One that waits takes move 0."""
-    inputs, blank = len(lengths), choices.symbols.shape[1] - 1
+    inputs, blank = len(ends), choices.symbols.shape[1] - 1
     scores, tokens = beams.best_tokens(choices.symbols[:, :-1], beam.candidates, guide.variants)
 
     def after_blank(first: Array, rest: Array) -> Array:
@@ -155,18 +169,18 @@ def _advance(
     new = _Paths(
         jnp.where(standing.score > -jnp.inf, totals, -jnp.inf),
         jnp.where(is_new, beams.extended(old.key, tokens), old.key),
-        jnp.minimum(old.frame + moved, lengths[:, None]),
+        old.frame + moved,
         jnp.where(moved > 0, 0, old.written + is_new),
         standing,
     )
-    may_merge = (new.frame == lengths[:, None]) | (not walker.reads_blanks)
+    may_merge = (new.frame == ends[:, None]) | (not walker.reads_blanks)
     new = new._replace(score=_merged(new, may_merge, beam))
     marks = Marks(tokens, is_new, is_new, scores, times, times + jnp.maximum(duration, 1))
     return pick((new, parent, marks), beams.choose(new.score, standing, beam.size))
 
 
 def _merged(paths: _Paths, may_merge: Bool[Array, "B N"], beam: Beam) -> Float[Array, "B N"]:
-    """The first of the paths that agree, which is their best, takes the score of them all."""
+    """The first of the paths that agree takes the score of them all."""
     is_alive, place = paths.score > -jnp.inf, jnp.arange(paths.score.shape[1])
     agree = (may_merge & is_alive)[:, None] & may_merge[..., None]
     for part in (paths.key, paths.frame, paths.written):

@@ -79,6 +79,8 @@ def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> 
     theirs, parts = base.spec.model, ["normalize", "subsampling", "encoder"]
     if theirs.ctc == model.ctc and base.tokenizer.stored == tokenizer.stored:
         parts.append("ctc")
+    if theirs.lookahead_frames == model.lookahead_frames:
+        parts.append("lookahead")
 
     def body(variables: Variables) -> Variables:
         return {kind: {x: tree[x] for x in parts if x in tree} for kind, tree in variables.items()}

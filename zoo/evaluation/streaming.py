@@ -1,0 +1,125 @@
+"""Runs a manifest's clips as streams, and times their text against the words that were spoken."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from zoo.audio.reading import Waveform, read_blocks
+from zoo.data.manifests import Utterance
+from zoo.errors import AudioError, ZooError, some
+from zoo.evaluation.latency import StreamingScore, Timeline
+from zoo.files import PathLike
+from zoo.inference import Recognizer, Stream, Streams, Transcript, Word, load
+
+log = logging.getLogger(__name__)
+Streamed = tuple[Transcript | AudioError, Timeline]
+
+
+def stream_clips(
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    own_options: Sequence[dict[str, Any]],
+    slots: int,
+    on_done: Callable[[], object],
+) -> tuple[list[Streamed], float]:
+    """Each clip's result, and the size of the chunks. Neighbours with like options run at once."""
+    results: list[Streamed] = []
+    for options, run in itertools.groupby(
+        zip(own_options, utterances, strict=True), lambda x: x[0]
+    ):
+        streams = recognizer.streams(slots, **options)
+        results += _run(streams, [x for _, x in run], recognizer.sample_rate, on_done)
+    return results, streams.chunk_ms
+
+
+def _run(
+    streams: Streams, utterances: list[Utterance], rate: int, on_done: Callable[[], object]
+) -> list[Streamed]:
+    """A new clip joins as soon as one leaves."""
+    lines, waiting = [Timeline() for _ in utterances], iter(enumerate(utterances))
+    results: dict[int, Transcript | AudioError] = {}
+    running: dict[int, tuple[Stream, Iterator[Waveform]]] = {}
+    size = round(streams.chunk_ms * rate / 1000)
+    while len(results) < len(utterances):
+        for number, utterance in itertools.islice(waiting, streams.free):
+            blocks = read_blocks(utterance.clip, rate)
+            pieces = (x[at : at + size] for x in blocks for at in range(0, len(x), size))
+            running[number] = streams.open(lines[number].add), pieces
+        for number, (stream, pieces) in running.items():
+            try:
+                stream.end() if (piece := next(pieces, None)) is None else stream.push(piece, rate)
+            except AudioError as error:
+                log.warning("%s", error)
+                stream.close()
+                results[number], lines[number] = error, Timeline()
+        streams.advance()
+        for number in [x for x in running if x in results or running[x][0].latest.final]:
+            results.setdefault(number, running.pop(number)[0].transcript)
+            on_done()
+    return [(results[number], line) for number, line in enumerate(lines)]
+
+
+class WordTimes:
+    """Of references: from the manifest's `words`, else by forced alignment."""
+
+    def __init__(
+        self,
+        recognizer: Recognizer,
+        aligner: Recognizer | PathLike | None,
+        utterances: Sequence[Utterance],
+    ) -> None:
+        self._listed = {
+            x.id: _listed(x) for x in utterances if isinstance(x.tags.get("words"), list | tuple)
+        }
+        self._model = (
+            recognizer
+            if aligner is None
+            else aligner
+            if isinstance(aligner, Recognizer)
+            else load(aligner)
+        )
+        self._aligns = self._model.model.ctc is not None or self._model.model.transducer is not None
+        self.source = "the aligner" if isinstance(aligner, Recognizer) else str(aligner)
+        if aligner is None:
+            self.source = "the model's own " + (
+                "alignment" if self._aligns else "offline transcript"
+            )
+        if len(self._listed) == len(utterances):
+            self.source = "the manifest"
+        self._untimed: list[str] = []
+
+    def score(
+        self, utterances: Sequence[Utterance], streamed: Sequence[Streamed]
+    ) -> StreamingScore:
+        pairs = zip(utterances, streamed, strict=True)
+        score = StreamingScore.of([(line, self._of(x)) for x, (_, line) in pairs if line.events])
+        if self._untimed:
+            log.warning(
+                "These clips cannot be aligned, so they have no latency: %s.", some(self._untimed)
+            )
+        return dataclasses.replace(score, word_times=self.source)
+
+    def _of(self, utterance: Utterance) -> Sequence[Word]:
+        if utterance.id in self._listed or not (utterance.text or "").strip():
+            return self._listed.get(utterance.id, ())
+        if not self._aligns:
+            return self._model.transcribe(utterance.clip, word_timestamps=True).words
+        try:
+            return self._model.align(utterance.clip, utterance.text or "").words
+        except ZooError:
+            self._untimed.append(utterance.id)
+            return ()
+
+
+def _listed(utterance: Utterance) -> list[Word]:
+    try:
+        return [
+            Word(str(x["word"]), float(x["start"]), float(x["end"]), 1.0)
+            for x in utterance.tags["words"]
+        ]
+    except (KeyError, TypeError, ValueError):
+        raise ZooError(
+            f"The words of {utterance.id} must each have a word, a start and an end."
+        ) from None

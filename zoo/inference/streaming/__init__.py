@@ -1,0 +1,1 @@
+"""Text while the audio is still arriving."""
