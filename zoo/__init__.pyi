@@ -1,4 +1,5 @@
 from . import audio as audio
+from . import classical as classical
 from . import data as data
 from . import evaluation as evaluation
 from . import inference as inference
@@ -13,6 +14,7 @@ from .components import component as component
 from .errors import AudioError as AudioError
 from .errors import ZooError as ZooError
 from .inference import Hypothesis as Hypothesis
+from .inference import Phone as Phone
 from .inference import Recognizer as Recognizer
 from .inference import Segment as Segment
 from .inference import Stream as Stream

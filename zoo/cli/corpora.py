@@ -12,7 +12,7 @@ def prepare(
     corpus: Annotated[
         str,
         Argument(
-            help="aishell, an4, commonvoice, fleurs, librispeech or mls; "
+            help="aishell, an4, commonvoice, fleurs, fsdd, librispeech or mls; "
             "or a format: csv, tsv, folder, kaldi, lhotse or nemo."
         ),
     ],

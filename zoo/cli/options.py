@@ -45,7 +45,10 @@ SEARCH = {
     ),
     "lm": _optional(str, "An ARPA file, a neural LM's workdir or export, or none.", metavar="PATH"),
     "lm_weight": _optional(float, "The default suits the model. `zoo lm tune` finds the best."),
-    "length_bonus": _optional(float, "For each of the LM's units or, without one, each token."),
+    "length_bonus": _optional(
+        float,
+        "For each of the LM's units or, without one, each token. Below 0, an insertion penalty.",
+    ),
     "hotwords": _optional(Path, "A file with a phrase, and perhaps its weight, on each line."),
     "hotword_weight": _optional(float, "The bonus for each letter. The default suits the model."),
     "lexicon": _optional(Path, "The only words to write. For a phoneme model, with their phones."),
@@ -58,6 +61,7 @@ SEARCH = {
         "What the recogniser's score is divided by, in the final ranking.",
     ),
     "internal_lm_weight": _optional(float, "Subtracts this much of a transducer's internal LM."),
+    "acoustic_scale": _optional(float, "Of an HMM's log likelihoods. The default is the model's."),
     "merge": _optional(
         Literal["sum", "max"], "How paths with the same labels add up. Default: sum."
     ),

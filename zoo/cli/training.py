@@ -110,7 +110,14 @@ def train(
 
 
 @options.with_search(
-    "lm", "beam_size", "lm_weight", "length_bonus", "hotword_weight", "internal_lm_weight", "merge"
+    "lm",
+    "beam_size",
+    "lm_weight",
+    "length_bonus",
+    "hotword_weight",
+    "internal_lm_weight",
+    "merge",
+    "acoustic_scale",
 )
 def export(
     search: dict[str, Any],

@@ -13,6 +13,7 @@ from jaxtyping import Int
 from zoo.audio.augmentation import change_speed
 from zoo.audio.reading import Clip, Waveform, read_audio
 from zoo.data.batch import Batch
+from zoo.data.frame_labels import FrameLabels
 from zoo.data.index import Index
 from zoo.data.labelling import Labels
 from zoo.data.noise import Noise
@@ -55,6 +56,8 @@ class Pipeline:
     join: Callable[[list[Example], np.random.RandomState], Example] | None = None
     """Makes one row of the clips that share a window."""
     noise: Noise | None = None
+    frame_labels: FrameLabels | None = None
+    """Take the place of each clip's tokens."""
 
     def load(self, step: int) -> Loaded:
         shape, numbers, speeds, keys, most_tokens = self.plan[step]
@@ -103,6 +106,10 @@ class Pipeline:
         utterance = self.index[number]
         if (labels := self.index.labeller(utterance)) is None:
             raise ZooError(f"The tokenizer cannot write the text of {utterance.id}.")
+        if self.frame_labels is not None:
+            if not len(frames := self.frame_labels.at_speed(number, speed)):
+                raise ZooError(f"{utterance.id} could not be aligned.")
+            labels = labels._replace(tokens=frames[:most_tokens].tolist())
         if labels.count > most_tokens:
             raise ZooError(f"{utterance.id} has {labels.count} tokens, too many for its batch.")
         if not len(samples := read_audio(utterance.clip, self.sample_rate)):

@@ -176,6 +176,8 @@ def sweep_rows(
         written_by(recognizer, options),
     )
     tried: list[list[dict[str, Any]]] = [[] for _ in weights]
+    if recognizer.takes_speaker:
+        options = {"speaker": [utterance.speaker or None for utterance in utterances]} | options
     with transcription_bar(len(utterances), show_progress) as (show, advance):
         clips = [utterance.clip for utterance in utterances]
         results = recognizer.sweep(clips, weights, language=languages, on_progress=show, **options)

@@ -12,6 +12,7 @@ from zoo.errors import AudioError, ZooError, some
 from zoo.evaluation.latency import StreamingScore, Timeline
 from zoo.files import PathLike
 from zoo.inference import Recognizer, Stream, Streams, Transcript, Word, load
+from zoo.inference.forced_alignment import can_align
 
 log = logging.getLogger(__name__)
 Streamed = tuple[Transcript | AudioError, Timeline]
@@ -80,7 +81,7 @@ class WordTimes:
             if isinstance(aligner, Recognizer)
             else load(aligner)
         )
-        self._aligns = self._model.model.ctc is not None or self._model.model.transducer is not None
+        self._aligns = can_align(self._model.model)
         self.source = "the aligner" if isinstance(aligner, Recognizer) else str(aligner)
         if aligner is None:
             self.source = "the model's own " + (

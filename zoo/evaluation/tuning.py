@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from zoo.classical import Hmm
 from zoo.data.manifests import Utterance
 from zoo.errors import ZooError
 from zoo.evaluation import runs
@@ -16,6 +17,7 @@ from zoo.text import get_normalizer
 
 log = logging.getLogger(__name__)
 WEIGHTS, BONUSES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.8, 1.2), (0.0, 0.5, 1.0, 2.0, 4.0)
+SCALE_FACTORS, HMM_BONUSES = (0.5, 0.7, 1.0, 1.4, 2.0), (-4.0, -2.0, 0.0, 2.0)
 NORMALIZED_SCALE = 0.04
 """A score that is divided by its length takes weights about this much smaller."""
 MOST_TRIALS = 1000
@@ -69,7 +71,10 @@ def tune(
 def _usual_grid(recognizer: Recognizer, options: dict[str, Any]) -> dict[str, Sequence[float]]:
     grid: dict[str, Sequence[float]] = {}
     lm = options.get("lm")
-    if recognizer.has_lm if lm is None else lm not in NO_LM:
+    if isinstance(recognizer.model.head, Hmm):
+        scales = [recognizer.search.acoustic_scale * x for x in SCALE_FACTORS]
+        grid |= {"acoustic_scale": scales, "length_bonus": HMM_BONUSES}
+    elif recognizer.has_lm if lm is None else lm not in NO_LM:
         grid |= {"lm_weight": WEIGHTS, "length_bonus": BONUSES}
     if options.get("rescore_lm"):
         grid["rescore_weight"] = WEIGHTS

@@ -7,11 +7,12 @@ from zoo.inference.options import Options
 from zoo.inference.recognizer import Recognizer
 from zoo.inference.streaming.settings import StreamOptions
 from zoo.inference.streaming.streams import Stream, Streams, Update
-from zoo.inference.transcript import Hypothesis, Segment, Transcript, Word
+from zoo.inference.transcript import Hypothesis, Phone, Segment, Transcript, Word
 
 __all__ = [
     "Hypothesis",
     "Options",
+    "Phone",
     "Recognizer",
     "Segment",
     "Stream",

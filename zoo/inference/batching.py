@@ -66,7 +66,7 @@ def read_pools(jobs: Iterable[Job], sample_rate: int, longest: int, size: int) -
         return job, itertools.chain(list(itertools.islice(pieces, 1)), pieces)
 
     pool = Pool([], [])
-    for job, pieces in _map_ahead(begin, jobs, min(size, MOST_OPEN_FILES)):
+    for job, pieces in map_ahead(begin, jobs, min(size, MOST_OPEN_FILES)):
         for piece in pieces:
             if len(pool.pieces) == size:
                 yield _sorted(pool)
@@ -87,7 +87,7 @@ def may_hold_speech(samples: Waveform, sample_rate: int) -> bool:
     return len(samples) >= 0.025 * sample_rate and bool(np.ptp(samples) > 2.5 / 2**15)
 
 
-def _map_ahead(function: Callable, items: Iterable, ahead: int) -> Iterator:
+def map_ahead(function: Callable, items: Iterable, ahead: int) -> Iterator:
     """`map` on threads that keep `ahead` items in front of the consumer."""
     with ThreadPoolExecutor(READERS) as executor:
         pending: deque[Future] = deque()

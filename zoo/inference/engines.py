@@ -10,7 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
 from zoo.inference.options import Options
-from zoo.inference.transcript import Hypothesis
+from zoo.inference.transcript import Hypothesis, Phone
 from zoo.models import Variables
 from zoo.runtime import ROWS
 
@@ -28,6 +28,8 @@ class Recognized(NamedTuple):
     looping: bool = False
     """The text repeats itself, or never ended."""
     n_best: Sequence[Hypothesis] = ()
+    phones: Sequence[Sequence[Phone]] | None = None
+    """Of each token, in seconds. An engine that has them knows its times exactly."""
 
     def cut(self, count: int) -> "Recognized":
         return self._replace(
@@ -35,7 +37,7 @@ class Recognized(NamedTuple):
         )
 
     def silenced(self) -> "Recognized":
-        return self.cut(0)._replace(looping=False, n_best=())
+        return self.cut(0)._replace(looping=False, n_best=(), phones=None)
 
 
 class Engine(Protocol):

@@ -6,16 +6,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from jax.sharding import Mesh
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from zoo.audio.reading import Source
+from zoo.classical import Hmm
 from zoo.errors import ZooError, some
 from zoo.inference.engines import Engine
 from zoo.inference.hearing import Hearing, pieces_of
+from zoo.inference.hmm_alignment import align_phones
+from zoo.inference.hmm_engine import HmmEngine
 from zoo.inference.placing import LONGEST_WORD_SECONDS, Placer, beside_text, runs_of, shares
 from zoo.inference.spelling import Speller
 from zoo.inference.transcript import Transcript
 from zoo.inference.words import segments_of, times_of, to_milliseconds
+from zoo.models import SpeechModel
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text.scripts import find_words
 
@@ -24,7 +28,7 @@ MOST_CHARACTERS = 1_000_000
 """About 18 hours of speech."""
 MOST_LETTERS_PER_SECOND = 35
 """Fast speech has about 20."""
-DOUBTFUL, DOUBTFUL_RUN = 0.3, 8
+DOUBTFUL, DOUBTFUL_PHONES, DOUBTFUL_RUN = 0.3, 0.15, 8
 
 
 def align(
@@ -36,9 +40,9 @@ def align(
     on_progress: Callable[[float], object],
 ) -> Transcript:
     spec, model = bundle.spec, bundle.spec.model
-    if model.ctc is None and model.transducer is None:
+    if not can_align(model):
         raise ZooError(
-            "This model cannot align a text. That takes a CTC or transducer head, as in "
+            "This model cannot align a text. That takes an HMM, or CTC or a transducer, as in "
             "facebook/wav2vec2-base-960h (English) or nvidia/parakeet-tdt-0.6b-v3 (25 languages)."
         )
     text = _checked(text)
@@ -51,26 +55,55 @@ def align(
     words = [word[0] for word in found]
     if text.isupper():  # A model that writes capitals would take these words for initials.
         words = [word.lower() for word in words]
+    phones = None
+    if isinstance(engine, HmmEngine):
+        times, confidences, phones, duration = align_phones(
+            engine, bundle.variables, source, words, on_progress
+        )
+        spelt, fault = np.array(list(map(bool, phones))), "The lexicon lacks"
+    else:
+        times, confidences, spelt, duration = _align_tokens(
+            bundle, engine, mesh, source, words, on_progress
+        )
+        fault = "The model cannot spell"
+    if unspelt := [word["spoken"] for word, known in zip(found, spelt, strict=True) if not known]:
+        log.warning(
+            "%s %d of the words, so their times are estimates: %s.",
+            *(fault, len(unspelt), some(list(dict.fromkeys(unspelt)), 10)),
+        )
+    _warn_of_mismatch(
+        source, times[spelt], confidences[spelt], DOUBTFUL if phones is None else DOUBTFUL_PHONES
+    )
+    segments = segments_of(text, found, times, confidences, language, phones)
+    return Transcript(text, language, duration, tuple(segments))
+
+
+def can_align(model: SpeechModel) -> bool:
+    return model.ctc is not None or model.transducer is not None or isinstance(model.head, Hmm)
+
+
+def _align_tokens(
+    bundle: Bundle,
+    engine: Engine,
+    mesh: Mesh,
+    source: Source,
+    words: list[str],
+    on_progress: Callable[[float], object],
+) -> tuple[Float[np.ndarray, "W 2"], Float[np.ndarray, " W"], Bool[np.ndarray, " W"], float]:
+    """The words' times and confidences, which of them could be spelt, and the duration."""
+    spec, model = bundle.spec, bundle.spec.model
     with tempfile.TemporaryFile() as file:
         hearing = Hearing(bundle, file)
         hearing.listen(source, engine, mesh, on_progress)
-        duration = hearing.samples / rate
-        if sum(len(word["spoken"]) for word in found) > MOST_LETTERS_PER_SECOND * duration:
+        duration = hearing.samples / model.front_end.sample_rate
+        if sum(map(str.isalnum, "".join(words))) > MOST_LETTERS_PER_SECOND * duration:
             raise ZooError(
                 f"The text is too long for {source}: {len(words)} words cannot be spoken in "
                 f"{duration:.2f} s. Check that the two belong together."
             )
         placed = Placer(words, Speller(spec.labels, bundle.tokenizer), hearing, model)
     times = _fill_gaps(_times(placed.frames, hearing.edges, source, spec), words, duration)
-    spelt = np.array(list(map(bool, placed.spellings)))
-    if unspelt := [word["spoken"] for word, known in zip(found, spelt, strict=True) if not known]:
-        log.warning(
-            "The model cannot spell %d of the words, so their times are estimates: %s.",
-            *(len(unspelt), some(list(dict.fromkeys(unspelt)), 10)),
-        )
-    _warn_of_mismatch(source, times[spelt], placed.confidences[spelt])
-    segments = segments_of(text, found, times, placed.confidences, language)
-    return Transcript(text, language, duration, tuple(segments))
+    return times, placed.confidences, np.array(list(map(bool, placed.spellings))), duration
 
 
 def _checked(text: str) -> str:
@@ -111,15 +144,18 @@ def _fill_gaps(
 
 
 def _warn_of_mismatch(
-    source: Source, times: Float[np.ndarray, "W 2"], confidences: Float[np.ndarray, " W"]
+    source: Source,
+    times: Float[np.ndarray, "W 2"],
+    confidences: Float[np.ndarray, " W"],
+    least: float,
 ) -> None:
-    doubtful = confidences < DOUBTFUL
+    doubtful = confidences < least
     passages = [(first, end) for first, end in runs_of(doubtful) if end - first >= DOUBTFUL_RUN]
     if 2 * doubtful.sum() > len(doubtful):
         log.warning(
             "The text does not match %s: %d of %d words have a confidence under %g. Check that "
             "the two belong together, and that the model knows their language.",
-            *(source, doubtful.sum(), len(doubtful), DOUBTFUL),
+            *(source, doubtful.sum(), len(doubtful), least),
         )
     elif passages:
         places = [f"{end - first} words at {times[first, 0]:.1f} s" for first, end in passages]

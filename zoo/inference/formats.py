@@ -62,6 +62,7 @@ def _fields(result: Transcript, words: bool) -> dict[str, Any]:
     if n_best := fields.pop("n_best"):
         fields["n_best"] = list(map(listed_parts, n_best))
     timed = [word for segment in fields["segments"] for word in segment.pop("words")]
+    timed = [{name: x for name, x in word.items() if x != ()} for word in timed]
     return fields | ({"words": timed} if timed or words else {})
 
 

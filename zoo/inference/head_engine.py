@@ -69,7 +69,23 @@ class HeadEngine:
         lengths: Int[np.ndarray, " B"],
         options: Sequence[Options],
     ) -> list[Recognized]:
-        model, batch = self.spec.model, (variables, heard, samples.shape[1], lengths, options)
+        results = self._results(variables, heard, samples.shape[1], lengths, options)
+        if options[0].speech_detection:
+            rate = self.spec.model.front_end.sample_rate
+            for row, result in enumerate(results):
+                if is_invented(result, samples[row, : lengths[row]], rate):
+                    results[row] = result.silenced()
+        return results
+
+    def _results(
+        self,
+        variables: Variables,
+        heard: Heard,
+        padded: int,
+        lengths: Int[np.ndarray, " B"],
+        options: Sequence[Options],
+    ) -> list[Recognized]:
+        model, batch = self.spec.model, (variables, heard, padded, lengths, options)
         results = self._search(model, *batch)
         if options[0].fallback and any(result.looping for result in results):
             if model.ctc is None:
@@ -79,11 +95,6 @@ class HeadEngine:
             results = [
                 new if old.looping else old for old, new in zip(results, others, strict=True)
             ]
-        if options[0].speech_detection:
-            rate = self.spec.model.front_end.sample_rate
-            for row, result in enumerate(results):
-                if is_invented(result, samples[row, : lengths[row]], rate):
-                    results[row] = result.silenced()
         return results
 
     def _search(

@@ -4,8 +4,9 @@ import dataclasses
 import re
 from dataclasses import dataclass
 from numbers import Integral
-from typing import get_args
+from typing import Any, get_args
 
+from zoo.classical import Hmm
 from zoo.errors import ZooError, unknown
 from zoo.inference.search_options import SearchOptions
 from zoo.storage.bundle import ModelSpec
@@ -33,6 +34,9 @@ class Options(SearchOptions):
     """Of that sampling."""
     script: Script | None = None
     """Of Whisper's Chinese: "simplified", "traditional", or "keep" for the model's own mix."""
+    speaker: Any = None
+    """For a GMM-HMM: a name, or a list with one for each recording. Those of a call that share a
+    name are normalised together."""
 
     def fitted_to(self, spec: ModelSpec) -> "Options":
         """These options with the model's defaults filled in. Refuses what it cannot follow."""
@@ -48,6 +52,8 @@ class Options(SearchOptions):
             raise ZooError("This model cannot choose a script. Multilingual Whisper models can.")
         if self.prompt and (spec.whisper is None or spec.whisper.from_scratch):
             raise ZooError("This model cannot follow a prompt. Whisper models can.")
+        if self.speaker is not None and not takes_speaker(spec):
+            raise ZooError("This model has no use for a speaker. GMM-HMMs do.")
         searched = self.with_search_of(spec)
         return dataclasses.replace(searched, language=self._code(spec), script=self._script(spec))
 
@@ -95,3 +101,7 @@ class Options(SearchOptions):
 def takes_language(spec: ModelSpec) -> bool:
     """Whether a model can be told which of its languages to expect."""
     return spec.whisper is not None and bool(spec.whisper.languages)
+
+
+def takes_speaker(spec: ModelSpec) -> bool:
+    return isinstance(spec.model.head, Hmm) and spec.model.head.by_speaker

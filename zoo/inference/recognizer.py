@@ -17,6 +17,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Float
 
 from zoo.audio.reading import Clip, Samples, Source
+from zoo.classical import Hmm
 from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.inference.alignment import Alignment, alignment_of
@@ -26,8 +27,10 @@ from zoo.inference.forced_alignment import align
 from zoo.inference.guidance import Guidance
 from zoo.inference.head_engine import HeadEngine
 from zoo.inference.hearing import pieces_of
-from zoo.inference.options import Options, takes_language
-from zoo.inference.search_options import GREEDY
+from zoo.inference.hmm_engine import HmmEngine
+from zoo.inference.hmm_guidance import HmmGuidance
+from zoo.inference.options import Options, takes_language, takes_speaker
+from zoo.inference.search_options import plain_search
 from zoo.inference.streaming.buffered import BufferedRunner
 from zoo.inference.streaming.native import NativeRunner
 from zoo.inference.streaming.settings import StreamOptions, chunked_spec, streams_natively
@@ -37,6 +40,7 @@ from zoo.inference.whisper_engine import WhisperEngine
 from zoo.inference.words import passage_of
 from zoo.models.decoding import hear
 from zoo.runtime import data_mesh, keep_compilations
+from zoo.search import Search
 from zoo.storage.bundle import Bundle
 from zoo.text import language_code
 from zoo.text.hotwords import is_list_of_lists
@@ -67,8 +71,10 @@ class Recognizer:
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         place = functools.partial(jax.device_put, device=everywhere, may_alias=True)
         self.params = self.model.for_inference(bundle.variables, place)
-        self._guidance = Guidance(bundle._replace(variables=self.params), place)
-        self._engine: Engine = HeadEngine(spec, self._mesh, self._guidance)
+        is_hmm = isinstance(self.model.head, Hmm)
+        guidance, engine = (HmmGuidance, HmmEngine) if is_hmm else (Guidance, HeadEngine)
+        self._guidance: Any = guidance(bundle._replace(variables=self.params), place)
+        self._engine: Engine = engine(spec, self._mesh, self._guidance)
         if spec.whisper is not None:
             parts = bundle.tokenizer, self._mesh, self._guidance
             self._engine = WhisperEngine(spec, spec.whisper, *parts)
@@ -77,6 +83,16 @@ class Recognizer:
     def takes_language(self) -> bool:
         """Whether the model can be told which of its languages to expect."""
         return takes_language(self._spec)
+
+    @property
+    def takes_speaker(self) -> bool:
+        """Whether the model gains from being told which recordings share a speaker."""
+        return takes_speaker(self._spec)
+
+    @property
+    def search(self) -> Search:
+        """The model's own defaults."""
+        return self._spec.search
 
     @property
     def streams_natively(self) -> bool:
@@ -145,7 +161,11 @@ class Recognizer:
         if chunk_ms is not None:  # A stream cannot try again.
             runner, options = self._chunked(StreamOptions(chunk_ms)), options | {"fallback": False}
         hows = runner._guidance.prepare_each(options | {"language": language}, weights, count)
-        jobs = (Job(_source(one, sample_rate), how) for one, how in zip(audio, hows, strict=False))
+        jobs: Iterator[Job] = (
+            Job(_source(one, sample_rate), how) for one, how in zip(audio, hows, strict=False)
+        )
+        if isinstance(self._engine, HmmEngine) and options.get("speaker") is not None:
+            jobs = iter(self._engine.with_speakers(self.params, list(jobs), options["speaker"]))
         return runner._run(jobs, weights, batch_size, on_progress)
 
     def stream(self, on_update: Callable[[Update], object] | None = None, **options: Any) -> Stream:
@@ -160,6 +180,8 @@ class Recognizer:
         self._need_head()
         _check_names(options, *setting_names(StreamOptions))
         settings, options = StreamOptions.split(options)
+        if options.get("speaker") is not None:
+            raise ZooError("A stream takes no speaker: it is normalised by its own audio.")
         if is_list_of_lists(options.get("hotwords")):
             raise ZooError("Streams that advance together share one list of hotwords.")
         own = self._chunked(settings) if self.streams_natively else self
@@ -192,7 +214,7 @@ class Recognizer:
             raise ZooError(f"This model aligns clips of up to {self._spec.max_seconds:g} s.")
         self._need_head()
         batch = pad_batch([piece], self._engine.padded_length(len(piece)), 1, self._mesh.size)
-        options = self._guidance.prepare({"fallback": False, **GREEDY})
+        options = self._guidance.prepare({"fallback": False, **plain_search(self.model)})
         heard = self._engine.listen(self.params, *batch)
         (result,) = self._engine.recognize(self.params, heard, *batch, [options])
         bundle = Bundle(self._spec, self.tokenizer, self.params)

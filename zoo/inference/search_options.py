@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
 
+from zoo.classical import Hmm
 from zoo.components import setting_names
 from zoo.errors import ZooError, unknown
 from zoo.models import SpeechModel
@@ -16,10 +17,25 @@ from zoo.storage.bundle import ModelSpec
 LengthNorm = Literal["none", "tokens", "characters"]
 USUAL_BEAMS = {"decoder": 5, "ctc": 16, "transducer": 8, "head": 8}
 MOST_DECODER_BEAMS = 64
-WEIGHTS = ("lm_weight", "length_bonus", "rescore_weight", "internal_lm_weight", "hotword_weight")
+WEIGHTS = (
+    "lm_weight",
+    "length_bonus",
+    "rescore_weight",
+    "internal_lm_weight",
+    "hotword_weight",
+    "acoustic_scale",
+)
+NOT_FOR_HMMS = ("hotwords", "n_best", "rescore_lm", "length_norm")
 NO_LM = (False, "none")
-GREEDY: dict[str, Any] = {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
-"""The options that set a model's own search aside."""
+
+
+def plain_search(model: SpeechModel) -> dict[str, Any]:
+    """The options that set a model's own search aside. An HMM is nothing without its."""
+    return (
+        {}
+        if isinstance(model.head, Hmm)
+        else {"beam_size": 1, "lm": False, "internal_lm_weight": 0.0}
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +66,8 @@ class SearchOptions:
     internal_lm_weight: float | None = None
     """Of a transducer's internal LM, which is subtracted."""
     merge: Merge | None = None
+    acoustic_scale: float | None = None
+    """Of an HMM's log likelihoods."""
 
     def with_search_of(self, spec: ModelSpec) -> Self:
         """With every default filled in."""
@@ -63,6 +81,8 @@ class SearchOptions:
         return dataclasses.replace(self, **filled)
 
     def _beam_size(self, search: Search, model: SpeechModel) -> int:
+        if model.head is not None and model.head.usual_beam:
+            return search.beam_size or model.head.usual_beam
         inputs = self.lm, self.hotwords, self.lexicon, self.rescore_lm, self.n_best
         weights = search.length_bonus, search.internal_lm_weight
         needs_beam = any(x is not None for x in inputs) or any(weights)
@@ -73,7 +93,10 @@ class SearchOptions:
         if (size := max(size, wanted)) > MOST_DECODER_BEAMS and head == "decoder":
             raise ZooError(f"A decoder's beam holds at most {MOST_DECODER_BEAMS}, not {size}.")
         if model.head is not None and (needs_beam or size > 1) and not model.head.has_walker:
-            raise ZooError("This model's head has no `walker`, so it cannot search with a beam.")
+            raise ZooError(
+                "This model's head has no `walker`, so it cannot search with a beam, an LM or "
+                "hotwords. CTC, transducer and attention models can."
+            )
         return size
 
     def _check_rest(self, search: Search, spec: ModelSpec) -> None:
@@ -89,6 +112,13 @@ class SearchOptions:
             raise unknown("length_norm", str(self.length_norm), get_args(LengthNorm))
         if search.internal_lm_weight and next(iter(spec.model.heads)) != "transducer":
             raise ZooError("This model has no internal LM to subtract. RNN-T, RNA and TDT do.")
+        if not isinstance(spec.model.head, Hmm):
+            if search.acoustic_scale != 1:
+                raise ZooError("Only an HMM has an acoustic scale. Weigh the LM with lm_weight.")
+        elif given := [x for x in NOT_FOR_HMMS if getattr(self, x) not in (None, "none")]:
+            raise ZooError(
+                f"An HMM's search takes no {given[0]}. CTC, transducer and attention models do."
+            )
         needs = {"lm_weight": (self.lm, self.rescore_lm), "rescore_weight": (self.rescore_lm,)}
         for name, models in needs.items():
             if getattr(self, name) and all(model is None for model in models):

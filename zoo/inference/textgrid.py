@@ -14,7 +14,7 @@ SHORTEST = 1000
 
 
 def textgrid(transcript: Transcript) -> str:
-    """Two tiers, `segments` and `words`, which cover the recording without gaps."""
+    """Tiers of `segments`, `words` and any `phones`, which cover the recording without gaps."""
     if (duration := transcript.duration) <= 0:
         raise ZooError("A TextGrid needs a recording with some length, and this one is empty.")
     words = _with_lengths(transcript)
@@ -27,8 +27,10 @@ def textgrid(transcript: Transcript) -> str:
     ]
     extent = ["xmin = 0", f"xmax = {_number(duration)}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *extent]
-    lines += ["tiers? <exists>", "size = 2", "item []:"]
-    for number, (name, spoken) in enumerate({"segments": segments, "words": words}.items(), 1):
+    phones = [(x.start, x.end, x.phone) for word in transcript.words for x in word.phones]
+    tiers = {"segments": segments, "words": words} | ({"phones": phones} if phones else {})
+    lines += ["tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (name, spoken) in enumerate(tiers.items(), 1):
         intervals = _with_pauses(spoken, duration)
         tier = ['class = "IntervalTier"', f'name = "{name}"', *extent]
         tier.append(f"intervals: size = {len(intervals)}")

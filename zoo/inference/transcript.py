@@ -13,6 +13,13 @@ LEAST_LISTED, SURE_OF_LANGUAGE = 0.001, 0.8
 
 
 @dataclass(frozen=True)
+class Phone:
+    phone: str
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
 class Word:
     """A word with its punctuation, or one character of a script that has no spaces."""
 
@@ -21,6 +28,8 @@ class Word:
     end: float
     confidence: float
     """The geometric mean of its tokens' probabilities."""
+    phones: tuple[Phone, ...] = ()
+    """From an HMM."""
 
 
 @dataclass(frozen=True)

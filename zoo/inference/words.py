@@ -12,7 +12,7 @@ from zoo.audio.boundaries import fit_to_sound
 from zoo.audio.reading import Waveform
 from zoo.inference.engines import Recognized
 from zoo.inference.options import Options
-from zoo.inference.transcript import Passage, Segment, Word
+from zoo.inference.transcript import Passage, Phone, Segment, Word
 from zoo.storage.bundle import ModelSpec
 from zoo.text import Tokenizer
 from zoo.text.labels import in_script
@@ -40,8 +40,17 @@ def passage_of(
     found = find_words(text)
     spans = [word.span("spoken") for word in found]
     frames, confidences = measure(spans, writers, result.frames, result.scores)
-    times = times_of(frames, samples, start, spec)
-    segments = segments_of(text, found, times, confidences, result.language)
+    if result.phones is None:
+        times, phones = times_of(frames, samples, start, spec), None
+    else:
+        rate, places = (
+            spec.model.front_end.sample_rate,
+            [range(writers[a].start, writers[b - 1].stop) for a, b in spans],
+        )
+        times, phones = exact_times(
+            places, result.phones, start / rate, (start + len(samples)) / rate
+        )
+    segments = segments_of(text, found, times, confidences, result.language, phones)
     if not options.word_timestamps:
         segments = [dataclasses.replace(segment, words=()) for segment in segments]
     text = " ".join(text.split()) if found else ""
@@ -82,6 +91,24 @@ def times_of(
     return to_milliseconds(times + start / rate)
 
 
+def exact_times(
+    places: Sequence[range], phones: Sequence[Sequence[Phone]], start: float, end: float
+) -> tuple[Float[np.ndarray, "W 2"], list[tuple[Phone, ...]]]:
+    """The times and phones of words, from those of their tokens in a piece that lies here.
+
+    Words that share a token, as the characters of a Chinese word do, divide its phones evenly.
+    """
+    times, shares = [], []
+    for place, words in itertools.groupby(places):
+        own, count = [x for token in place for x in phones[token]], len(list(words))
+        edges = to_milliseconds(np.minimum(start + np.array([(x.start, x.end) for x in own]), end))
+        timed = [Phone(x.phone, *edge) for x, edge in zip(own, edges.tolist(), strict=True)]
+        for first, last in itertools.pairwise(np.arange(count + 1) * len(own) // count):
+            times.append((edges[first, 0], edges[last - 1, 1] if last > first else edges[first, 0]))
+            shares.append(tuple(x for x in timed[first:last] if x.phone))
+    return np.array(times).reshape(-1, 2), shares
+
+
 def to_milliseconds(seconds: Float[np.ndarray, "*W"]) -> Float[np.ndarray, "*W"]:
     """Rounds down, so that no time passes the end of its recording."""
     return np.floor(seconds * 1000 + 1e-6) / 1000
@@ -93,12 +120,13 @@ def segments_of(
     times: Float[np.ndarray, "W 2"],
     confidences: Float[np.ndarray, " W"],
     language: str | None,
+    phones: Sequence[tuple[Phone, ...]] | None = None,
 ) -> list[Segment]:
     """Groups the words that `find_words` found in the text, at sentence ends and pauses."""
     words = [
-        Word(word[0], start, end, round(confidence, 3))
-        for word, (start, end), confidence in zip(
-            found, times.tolist(), confidences.tolist(), strict=True
+        Word(word[0], start, end, round(confidence, 3), own)
+        for word, (start, end), confidence, own in zip(
+            found, times.tolist(), confidences.tolist(), phones or [()] * len(found), strict=True
         )
     ]
     return grouped(words, text, [word.start() for word in found], language)

@@ -3,7 +3,7 @@
 from zoo.losses.cross_entropy import cross_entropy
 from zoo.losses.ctc import consistency_loss, ctc_best_path, ctc_loss, ctc_occupancy
 from zoo.losses.joint import Joint
-from zoo.losses.lattice import Lattice, best_path, log_total
+from zoo.losses.lattice import Lattice, best_path, best_total, log_total
 from zoo.losses.pruning import pruned_rnnt_loss
 from zoo.losses.transducer import (
     Topology,
@@ -19,6 +19,7 @@ __all__ = [
     "Lattice",
     "Topology",
     "best_path",
+    "best_total",
     "consistency_loss",
     "cross_entropy",
     "ctc_best_path",

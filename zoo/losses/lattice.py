@@ -29,6 +29,8 @@ class Lattice:
     last: Float[Array, "B S"]
     spans: Moves | None = struct.field(pytree_node=False, default=None)
     """The frames (1 or more) and states that each move goes on by. By default, (1, k)."""
+    sources: Int[Array, "K B S"] | None = None
+    """Makes it any graph: the state that each arc leaves. At most K possible arcs leave one."""
 
     @property
     def moves(self) -> Moves:
@@ -48,9 +50,17 @@ def log_total(
 ) -> Float[Array, " B"]:
     """The log of the summed weight of all paths, or -inf if there are none.
 
-    Its gradient is the occupancy: of each state for `scores`, and of each arc for `lattice.arcs`.
+    Its gradient is the occupancy: of each state for `scores`, and of each arc and each end
+    for `lattice.arcs` and `lattice.last`.
     """
     return _total_and_forward(scores, lengths, lattice)[0]
+
+
+def best_total(
+    scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice
+) -> Float[Array, " B"]:
+    """The log weight of the heaviest path, or -inf if there is none."""
+    return _total_and_forward(scores, lengths, lattice, summed=False)[0]
 
 
 def best_path(
@@ -66,19 +76,27 @@ def trace_best(scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice
     kinds = jnp.arange(len(lattice.moves))
     frames_back, states_back = jnp.array(lattice.moves).T
     start = jnp.zeros_like(lengths)
-    arriving, levels = _sweep(scores, lattice.arcs, lattice.moves, lattice.first, start, 1, False)
+    arriving, levels = _sweep(scores, lattice, lattice.first, start, 1, False)
     forward, heights = arriving + scores, levels.cumsum(0)
     arcs = jnp.asarray(lattice.arcs).reshape(-1, *lattice.arcs.shape[-3:])
 
-    def one_row(forward: Array, heights: Array, arcs: Array, length: Array, last: Array) -> Path:
+    def one_row(
+        forward: Array,
+        heights: Array,
+        arcs: Array,
+        length: Array,
+        last: Array,
+        sources: Array | None,
+    ) -> Path:
         def retreat(node: tuple[Array, Array], time: Array) -> tuple[tuple[Array, Array], Path]:
             frame, state = node
-            before, source = time - frames_back, state - states_back
+            before = time - frames_back
+            source = state - states_back if sources is None else sources[:, state]
             ways = forward[before, source] + (heights[before] - heights[time - 1])
             ways += arcs[time % len(arcs), kinds, state]
             move = jnp.where((before >= 0) & (source >= 0), ways, -jnp.inf).argmax()
             ends = (frame == time) & (time > 0)
-            earlier = frame - ends * frames_back[move], state - ends * states_back[move]
+            earlier = frame - ends * frames_back[move], jnp.where(ends, source[move], state)
             return earlier, Path(state, jnp.where(ends, move, -1))
 
         end = length - 1, (forward[length - 1] + last).argmax()
@@ -86,7 +104,9 @@ def trace_best(scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice
 
     arcs = jnp.broadcast_to(arcs, (*arcs.shape[:2], *forward.shape[1:]))
     last = jnp.broadcast_to(lattice.last, forward.shape[1:])
-    return jax.vmap(one_row, (1, 1, 2, 0, 0), 1)(forward, heights, arcs, lengths, last)
+    return jax.vmap(one_row, (1, 1, 2, 0, 0, 1), 1)(
+        forward, heights, arcs, lengths, last, lattice.sources
+    )
 
 
 def first_frames(states: Int[Array, "T B"], wanted: Int[Array, " U"]) -> Int[Array, "B U"]:
@@ -101,8 +121,7 @@ def only(allowed: Bool[Array, "..."]) -> Float[Array, "..."]:
 
 def _sweep(
     scores: Float[Array, "T B S"],
-    arcs: Float[Array, "*T K B S"],
-    moves: Moves,
+    lattice: Lattice,
     entry: Float[Array, "B S"],
     entry_frames: Int[Array, " B"],
     direction: int,
@@ -112,13 +131,14 @@ def _sweep(
 
     Each frame is lowered by a level, which keeps float32 exact enough on long inputs.
     """
+    arcs, moves = lattice.arcs, lattice.moves
 
     def advance(recent: list[Array], frame: tuple) -> tuple[list[Array], tuple[Array, Array]]:
         time, frame_scores, frame_arcs = frame
         weights = arcs if frame_arcs is None else frame_arcs
         ways = [
-            _shift(recent[frames - 1], direction * states) + weights[kind]
-            for kind, (frames, states) in enumerate(moves)
+            _moved(recent[frames - 1], lattice, kind, direction) + weights[kind]
+            for kind, (frames, _) in enumerate(moves)
         ]
         best = jnp.max(jnp.stack(ways), 0)
         arriving = best + jnp.log(sum(jnp.exp(way - best) for way in ways)) if summed else best
@@ -135,6 +155,35 @@ def _sweep(
     return jax.lax.scan(advance, recent, frames, reverse=direction < 0, unroll=unroll)[1]
 
 
+def _moved(
+    x: Float[Array, "*T B S"], lattice: Lattice, kind: int, direction: int = 1
+) -> Float[Array, "*T B S"]:
+    """For each state, the value at the far end of its arc of this kind."""
+    if lattice.sources is None:
+        return _shift(x, direction * lattice.moves[kind][1])
+    return jnp.take_along_axis(x, jnp.broadcast_to(lattice.sources[kind], x.shape), -1, mode="clip")
+
+
+def _reversed(lattice: Lattice) -> Lattice:
+    """With the arcs that leave each state, in place of those that enter it."""
+    if lattice.sources is None:
+        pairs = zip(jnp.unstack(lattice.arcs, axis=-3), lattice.moves, strict=True)
+        return lattice.replace(
+            arcs=jnp.stack([_shift(x, -on, -later) for x, (later, on) in pairs], -3)
+        )
+
+    def one_row(arcs: Float[Array, "K S"], sources: Int[Array, "K S"]) -> tuple[Array, Array]:
+        states = arcs.shape[1]
+        left = jnp.where(arcs > NEVER / 2, sources, states).ravel()
+        left, order = jax.lax.sort_key_val(left, jnp.arange(left.size))
+        at = jnp.arange(left.size) - jnp.searchsorted(left, left), left
+        weights = jnp.full_like(arcs, NEVER).at[at].set(arcs.ravel()[order], mode="drop")
+        return weights, jnp.zeros_like(sources).at[at].set(order % states, mode="drop")
+
+    arcs, targets = jax.vmap(one_row, 1, 1)(lattice.arcs, lattice.sources)
+    return lattice.replace(arcs=arcs, sources=targets)
+
+
 def _shift(x: Float[Array, "*T B S"], states: int, frames: int = 0) -> Float[Array, "*T B S"]:
     edges = [(frames, -frames, 0), (0, 0, 0), (states, -states, 0)]
     if abs(states) >= x.shape[-1] or (x.ndim == 3 and abs(frames) >= len(x)):
@@ -143,14 +192,14 @@ def _shift(x: Float[Array, "*T B S"], states: int, frames: int = 0) -> Float[Arr
 
 
 def _total_and_forward(
-    scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice
+    scores: Float[Array, "T B S"], lengths: Int[Array, " B"], lattice: Lattice, summed: bool = True
 ) -> tuple[Float[Array, " B"], tuple]:
     within, start = jnp.arange(len(scores))[:, None] < lengths, jnp.zeros_like(lengths)
     scores = jnp.where(within[..., None], jnp.maximum(scores, NEVER), 0)
-    arriving, levels = _sweep(scores, lattice.arcs, lattice.moves, lattice.first, start, 1)
+    arriving, levels = _sweep(scores, lattice, lattice.first, start, 1, summed)
     forward = arriving + scores
     final = jax.vmap(operator.getitem, (1, 0))(forward, lengths - 1) + lattice.last
-    total = jax.nn.logsumexp(final, -1) + jnp.sum(levels, 0, where=within)
+    total = (jax.nn.logsumexp if summed else jnp.max)(final, -1) + jnp.sum(levels, 0, where=within)
     impossible = (total < NEVER / 2) | (lengths == 0)
     saved = scores, lengths, lattice, forward, levels, total, within & ~impossible
     return jnp.where(impossible, -jnp.inf, total), saved
@@ -159,26 +208,30 @@ def _total_and_forward(
 def _occupancies(saved: tuple, cotangent: Float[Array, " B"]) -> tuple[Array, None, Lattice]:
     scores, lengths, lattice, forward, levels, total, counted = saved
     moves, entering = lattice.moves, jnp.unstack(lattice.arcs, axis=-3)
-    leaving = [_shift(x, -move[1], -move[0]) for x, move in zip(entering, moves, strict=True)]
-    backward, later = _sweep(scores, jnp.stack(leaving, -3), moves, lattice.last, lengths - 1, -1)
+    backward, later = _sweep(scores, _reversed(lattice), lattice.last, lengths - 1, -1)
     before = levels.cumsum(0)[..., None]
     after = (jax.lax.cumsum(jnp.where(counted, later, 0), reverse=True) - total)[..., None]
 
     def scaled(shares: Float[Array, "T B S"]) -> Float[Array, "T B S"]:
         return jnp.where(counted[..., None], shares * cotangent[:, None], 0)
 
-    def of_move(weights: Array, frames: int, states: int) -> Float[Array, "T B S"]:
-        local = _shift(forward, states, frames) + weights + scores + backward
+    def of_move(kind: int) -> Float[Array, "T B S"]:
+        frames = moves[kind][0]
+        local = (
+            _shift(_moved(forward, lattice, kind), 0, frames) + entering[kind] + scores + backward
+        )
         return scaled(jnp.exp(local + (_shift(before, 0, frames) + after)))
 
     if all(frames == 1 for frames, _ in moves):  # Every path is in some state at every frame.
         of_states = jax.nn.softmax(forward + backward)
     else:
         of_states = jnp.exp(forward + backward + (before + after))
-    of_arcs = jnp.stack([of_move(x, *move) for x, move in zip(entering, moves, strict=True)], 1)
-    of_lattice = jax.tree.map(jnp.zeros_like, lattice)
+    of_arcs = jnp.stack([of_move(kind) for kind in range(len(moves))], 1)
+    of_states = scaled(of_states)
+    of_last = jax.vmap(operator.getitem, (1, 0))(of_states, lengths - 1)
+    of_last = of_last if lattice.last.shape == of_last.shape else None
     of_arcs = of_arcs if lattice.arcs.ndim == 4 else of_arcs.sum(0)
-    return scaled(of_states), None, of_lattice.replace(arcs=of_arcs)
+    return of_states, None, lattice.replace(arcs=of_arcs, first=None, last=of_last, sources=None)
 
 
-log_total.defvjp(_total_and_forward, _occupancies)
+log_total.defvjp(lambda *inputs: _total_and_forward(*inputs), _occupancies)

@@ -1,6 +1,6 @@
 """A head that brings its own loss and its own search."""
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 from jax import Array
@@ -20,6 +20,8 @@ class Targets(NamedTuple):
 class Head(nn.Module):
     vocabulary: Count = 0
     """The number of tokens. Training sets it from the tokenizer."""
+    usual_beam: ClassVar[int | None] = None
+    """Of a head whose search always has a beam, and needs no walker."""
 
     @nn.nowrap
     def sized(self, vocabulary: int) -> "Head":

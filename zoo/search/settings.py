@@ -27,6 +27,9 @@ class Search:
     hotword_weight: Share = 1.0
     internal_lm_weight: Share = 0.0
     merge: Merge = "sum"
+    acoustic_scale: Annotated[
+        float, Range(f"above 0 and at most {MOST_WEIGHT}", lambda x: 0 < x <= MOST_WEIGHT)
+    ] = 1.0
 
 
 def changed(search: Search, settings: dict[str, Any]) -> Search:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final, Literal, NamedTuple
 
+from zoo import classical as classical  # Registers the components that a stored spec may name.
 from zoo.components import Positive, component, from_json, to_json
 from zoo.errors import ZooError
 from zoo.files import copy, read_versioned, write_json

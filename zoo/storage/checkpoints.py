@@ -107,6 +107,10 @@ def choose_steps(workdir: Path, step: int | None = None, average: int | None = N
         return sorted(
             s["step"] for s in scores if _badness(s)[0] <= limit and s["step"] >= earliest
         )
+    if average > 1 and scores[0].get("alone"):
+        raise ZooError(
+            f"The checkpoints of {workdir} were fitted without gradients, and cannot be averaged."
+        )
     if not 1 <= average <= len(steps):
         raise ZooError(f"Cannot average {average} checkpoints: {workdir} has {len(steps)}.")
     return sorted(score["step"] for score in scores[:average])

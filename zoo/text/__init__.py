@@ -2,7 +2,7 @@
 
 from zoo.text.labels import LabelTransform
 from zoo.text.languages import language_code
-from zoo.text.lexical_tokenizers import PhonemeTokenizer
+from zoo.text.lexical_tokenizers import PhonemeTokenizer, PronouncingTokenizer
 from zoo.text.lexicon import read_lexicon
 from zoo.text.normalizers import NORMALIZERS, get_normalizer
 from zoo.text.scripts import is_unspaced, join_texts
@@ -17,6 +17,7 @@ from zoo.text.units import (
     Characters,
     Morphemes,
     Phonemes,
+    PronouncedWords,
     SentencePieces,
     Units,
     Words,
@@ -33,6 +34,8 @@ __all__ = [
     "Morphemes",
     "PhonemeTokenizer",
     "Phonemes",
+    "PronouncedWords",
+    "PronouncingTokenizer",
     "SentencePieceTokenizer",
     "SentencePieces",
     "Tokenizer",

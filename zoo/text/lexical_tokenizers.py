@@ -1,6 +1,8 @@
 """Tokenizers that look words up: whole words, phones, and morphemes."""
 
+import functools
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
@@ -51,6 +53,31 @@ class WordTokenizer(LexicalTokenizer):
 
     def decode(self, tokens: Sequence[int]) -> str:
         return join_texts(self.units[token] for token in tokens)
+
+
+class PronouncingTokenizer(WordTokenizer):
+    """Whole words. Its lexicon has each of their pronunciations, on a line of its own."""
+
+    filename = "pronunciations.json"
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, Sequence[str]]]) -> Self:
+        forms: dict[str, dict[str, None]] = defaultdict(dict)
+        for word, phones in entries:
+            if not word.startswith(("<", "!")):  # Not <s>, <unk> or !SIL.
+                forms[word][" ".join(phones)] = None
+        return cls.create(forms, {word: "\n".join(own) for word, own in forms.items()})
+
+    @functools.cached_property
+    def phones(self) -> list[str]:
+        """Phone 0 is silence."""
+        return ["", *sorted({*" ".join(self.lexicon.values()).split()})]
+
+    def pronunciations(self, token: int) -> list[list[str]]:
+        return [form.split() for form in self.lexicon[self.units[token]].split("\n")]
+
+    def cut(self, text: str) -> Iterator[tuple[str, list[str]]]:
+        return super().cut(lexicon_key(text))
 
 
 class PhonemeTokenizer(LexicalTokenizer):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from zoo.errors import ZooError
 from zoo.files import PathLike, read_lines
 
-MOST_BYTES = 200_000_000
+MOST_BYTES, LEXICON_FILE = 200_000_000, "lexicon.txt"
 _COMMENT = re.compile(r"^(;;;|#(\s|#|$)).*|\s#\s.*")
 _QUOTED = re.compile(r'^"(.*)"$')
 _ALTERNATIVE = re.compile(r"(?<=.)\(\d+\)$")
@@ -30,6 +30,10 @@ class Entry(NamedTuple):
 
 def lexicon_key(word: str) -> str:
     return unicodedata.normalize("NFC", word.lower()).replace("’", "'")
+
+
+def unstressed(phone: str) -> str:
+    return phone.rstrip("0123456789") or phone
 
 
 def read_lexicon(path: PathLike) -> list[Entry]:

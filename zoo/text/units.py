@@ -9,8 +9,14 @@ from typing import Literal
 
 from zoo.components import Size, component
 from zoo.errors import ZooError
-from zoo.text.lexical_tokenizers import MorphemeTokenizer, PhonemeTokenizer, WordTokenizer, marked
-from zoo.text.lexicon import lexicon_key, read_lexicon, read_pronunciations
+from zoo.text.lexical_tokenizers import (
+    MorphemeTokenizer,
+    PhonemeTokenizer,
+    PronouncingTokenizer,
+    WordTokenizer,
+    marked,
+)
+from zoo.text.lexicon import lexicon_key, read_lexicon, read_pronunciations, unstressed
 from zoo.text.scripts import split_words
 from zoo.text.tokenizers import (
     ByteTokenizer,
@@ -28,6 +34,7 @@ TOKENIZERS = (
     WordTokenizer,
     PhonemeTokenizer,
     MorphemeTokenizer,
+    PronouncingTokenizer,
 )
 
 
@@ -108,10 +115,26 @@ class Phonemes(Units):
     def build(self, labels: Iterable[str]) -> Tokenizer:
         lexicon: dict[str, str] = {}
         for word, phones, _ in read_pronunciations(self.lexicon):
-            if not self.keep_stress:
-                phones = [phone.rstrip("0123456789") or phone for phone in phones]
-            lexicon.setdefault(word, " ".join(phones))
+            lexicon.setdefault(
+                word, " ".join(phones if self.keep_stress else map(unstressed, phones))
+            )
         return PhonemeTokenizer.create(" ".join(lexicon.values()).split(), lexicon)
+
+
+@component
+@dataclass(frozen=True)
+class PronouncedWords(Units):
+    """For an HMM: every word of the lexicon, with all of its pronunciations."""
+
+    lexicon: str = ""
+    """By default, the lexicon.txt beside the manifests."""
+    keep_stress: bool = False
+
+    def build(self, labels: Iterable[str]) -> Tokenizer:
+        return PronouncingTokenizer.of(
+            (word, phones if self.keep_stress else list(map(unstressed, phones)))
+            for word, phones, _ in read_pronunciations(self.lexicon)
+        )
 
 
 @component

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from zoo.classical import ClassicalHead
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path, read_json
 from zoo.models import Variables
@@ -70,6 +71,17 @@ class TextDryRun(NamedTuple):
         return "\n".join(lines)
 
 
+class ClassicalDryRun(NamedTuple):
+    """An HMM or DTW has nothing to try before it is fitted, so only its data are checked."""
+
+    clips: int
+    left_out: dict[str, int]
+
+    def __str__(self) -> str:
+        left_out = (f"Left out: {count:,} that {reason}" for reason, count in self.left_out.items())
+        return "\n".join([f"Clips to train on: {self.clips:,}", *left_out])
+
+
 def dry_run(
     config: PathLike | Recipe,
     data: Data = (),
@@ -79,7 +91,7 @@ def dry_run(
     lm: PathLike | None = None,
     seed: int | None = None,
     bindings: Sequence[str] = (),
-) -> DryRun | TextDryRun:
+) -> DryRun | TextDryRun | ClassicalDryRun:
     """Runs the stages in a temporary folder, and then the untrained model, on one device.
 
     A `workdir` is only read, for a tokenizer of your own and for the data of its run.
@@ -94,6 +106,8 @@ def dry_run(
             modality = modality_of(recipe)
             given = modality.run_stages(run, False)
             (setup := modality.read_setup(run)).describe()
+            if isinstance(getattr(recipe.model, "head", None), ClassicalHead):
+                return ClassicalDryRun(len(setup.index), setup.index.left_out)
             variables = _first_weights(setup, modality.starting_weights(setup, given))
             return (
                 _try(setup, variables) if isinstance(setup, Setup) else _try_text(setup, variables)

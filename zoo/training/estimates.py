@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from rich.filesize import decimal
 
+from zoo.classical import ClassicalHead
 from zoo.data.manifests import Utterance
 from zoo.data.plan import GRAIN, Shape
 from zoo.errors import ZooError
@@ -91,9 +92,13 @@ def estimate(
     if not 1 <= devices <= MOST_DEVICES:
         raise ZooError(f"The number of devices must be from 1 to {MOST_DEVICES}, not {devices}.")
     recipe = recipe_of(config, bindings)
-    if not recipe.hears or recipe.fusion:
+    if (
+        not recipe.hears
+        or recipe.fusion
+        or isinstance(getattr(recipe.model, "head", None), ClassicalHead)
+    ):
         raise ZooError(
-            "--devices estimates neither a language model nor a fused one. Use --dry-run alone."
+            "--devices estimates no language model, fused model, HMM or DTW. Use --dry-run alone."
         )
     if init is not None and isinstance(recipe.model, Pretrained):
         recipe = recipe.starting_from(str(init))

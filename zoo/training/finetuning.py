@@ -9,6 +9,7 @@ from typing import Any
 
 from flax import traverse_util
 
+from zoo.classical import ClassicalHead, NoEncoder
 from zoo.components import differences, to_json
 from zoo.data.manifests import Utterance
 from zoo.errors import ZooError, some
@@ -30,6 +31,12 @@ def read_base(pretrained: Pretrained) -> Bundle:
     """The model to start from. A new head has no weights yet, and is still to be sized."""
     bundle = read_model(pretrained.model)
     spec, model, variables = bundle.spec, bundle.spec.model, bundle.variables
+    if isinstance(model.head, ClassicalHead) and (
+        pretrained.head == "keep" or isinstance(model.encoder, NoEncoder)
+    ):
+        raise ZooError(
+            f"{pretrained.model} cannot be fine-tuned. An HMM can be another HMM's --init."
+        )
     if pretrained.dropout is not None:
         parts = {name: part for name in ("encoder", "decoder") if (part := getattr(model, name))}
         changed = {name: _with_dropout(x, pretrained.dropout) for name, x in parts.items()}

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
+from zoo.classical import Dtw, GmmHmm, Hmm
+from zoo.classical.objectives import Fitting
 from zoo.components import Count, Fraction, Positive, Range, Size, component
 from zoo.data.filters import Filters
 from zoo.data.noise import Noise
@@ -12,7 +14,7 @@ from zoo.lm import Ngram
 from zoo.models import LoRA, NextToken, Objective, SpeechModel, Supervised
 from zoo.nn import DeepFusion, FusedDecoder, Gate, LanguageModel
 from zoo.search import Search
-from zoo.text import NORMALIZERS, Characters, LabelTransform, Units
+from zoo.text import NORMALIZERS, Characters, LabelTransform, PronouncedWords, Units
 from zoo.training.mesh import Mesh
 from zoo.training.multitask import Multitask
 from zoo.training.optimizer import AdamW
@@ -99,6 +101,9 @@ class Recipe:
     """Builds an LM from the training text, which the finished model searches with."""
     search: Search | None = None
     """The finished model's defaults. Training's own dev scores are greedy."""
+    earlier: str = ""
+    """For an HMM: the config of the model that aligns its data, unless `--init` names one. It is
+    trained first, in the workdir's folder `earlier`."""
 
     def __post_init__(self) -> None:
         if self.hears == isinstance(self.objective, NextToken):
@@ -109,6 +114,7 @@ class Recipe:
                 raise ZooError(f"Recipe.{given[0]} is for recognisers, not language models.")
             return
         self._check_lm()
+        self._check_classical()
         if not self.objective.needs_text and (self.multitask or isinstance(self.model, Pretrained)):
             raise ZooError("SelfSupervised needs a SpeechModel, and takes no Recipe.multitask.")
         if isinstance(self.model, SpeechModel):
@@ -118,6 +124,26 @@ class Recipe:
             raise ZooError(
                 "Recipe.warm_start and Recipe.multitask need a SpeechModel, not Pretrained."
             )
+
+    def _check_classical(self) -> None:
+        head = self.model.head if isinstance(self.model, SpeechModel) else None
+        is_fitted = isinstance(self.objective, Fitting)
+        if isinstance(head, Hmm) != isinstance(self.units, PronouncedWords):
+            raise ZooError("An HMM head and Recipe.units = @PronouncedWords() go together.")
+        if self.earlier and not isinstance(head, Hmm):
+            raise ZooError(
+                "Recipe.earlier is for HMMs. Other models start from one named by --init."
+            )
+        if isinstance(head, GmmHmm | Dtw) != is_fitted:
+            raise ZooError(
+                "Recipe.objective is @Em() for GmmHmm and TandemHmm, and @Templates() for Dtw."
+            )
+        if isinstance(head, Hmm) and (len(self.model.heads) > 1 or self.multitask):  # type: ignore[union-attr]
+            raise ZooError("An HMM has no other head beside it.")
+        if is_fitted and (
+            given := [x for x in ("lora", "frozen", "noise", "lm") if getattr(self, x)]
+        ):
+            raise ZooError(f"Recipe.{given[0]} is for models that are trained by gradients.")
 
     def _check_lm(self) -> None:
         is_pretrained, is_deep = (

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import jax
 
+from zoo.classical import DnnHmm
+from zoo.classical.objectives import Fitting
 from zoo.components import from_json, to_json
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
@@ -15,15 +17,18 @@ from zoo.files import PathLike, as_path
 from zoo.models import Variables
 from zoo.runtime import keep_compilations, on_cpu
 from zoo.storage.checkpoints import saved_steps
+from zoo.training.aligners import aligner_name, need_aligner
 from zoo.training.config import read_config
+from zoo.training.fitting import Fitter
 from zoo.training.hosts import is_first_host, join_hosts, on_every_host, on_first_host
 from zoo.training.loop import Trainer
 from zoo.training.mesh import Layout
 from zoo.training.modalities import Modality, modality_of
 from zoo.training.recipe import Pretrained, Recipe
-from zoo.training.workdir import RUN_FILE, Run, claim
+from zoo.training.workdir import EARLIER, RUN_FILE, Run, claim
 
 log = logging.getLogger(__name__)
+MOST_STAGES = 8
 Data = PathLike | Sequence[PathLike]
 
 
@@ -83,15 +88,36 @@ def train(
             return
         if first:
             log.info("Resuming from step %d.", first)
+        else:
+            on_first_host(lambda: _train_earlier(Run.read(folder)))
         trainer, given = _open(folder, modality_of(recipe), layout, resuming=first > 0)
         trainer.run(first, last, given)
 
 
+def _train_earlier(run: Run) -> None:
+    """Trains or resumes the model that aligns an HMM's data, unless `--init` has named one."""
+    recipe, folder = run.recipe, run.workdir / EARLIER
+    if recipe.earlier and aligner_name(run) in (None, str(folder)):
+        if jax.process_count() > 1:
+            raise ZooError(f"Train {recipe.earlier} on one host first, and name it with --init.")
+        shared = {x: getattr(recipe, x) for x in ("units", "labels", "filters", "seed")}
+        earlier = replace(read_config(recipe.earlier), **shared)
+        earlier = replace(
+            earlier, batching=replace(earlier.batching, max_seconds=recipe.batching.max_seconds)
+        )
+        if len(folder.parts) > MOST_STAGES and set(folder.parts[-MOST_STAGES:]) == {EARLIER}:
+            raise ZooError(f"The config {recipe.earlier} comes before itself.")
+        log.info("First comes %s, in %s.", recipe.earlier, folder)
+        train(earlier, folder, list(map(str, run.data)))
+    elif isinstance(getattr(recipe.model, "head", None), DnnHmm):
+        need_aligner(run)
+
+
 def _open(
     workdir: Path, modality: Modality, layout: Layout, resuming: bool
-) -> tuple[Trainer, Variables]:
+) -> tuple[Trainer | Fitter, Variables]:
     """Runs the stages on the first host. Returns this host's trainer, and the weights it takes."""
-    given, trainers = Variables(), list[Trainer]()
+    given, trainers = Variables(), list[Trainer | Fitter]()
 
     def set_up() -> None:
         if not (workdir / RUN_FILE).exists():
@@ -99,7 +125,8 @@ def _open(
         (setup := modality.read_setup(Run.read(workdir))).describe()
         if not resuming:
             given.update(modality.starting_weights(setup, given if is_first_host() else None))
-        trainers.append(Trainer(setup, layout))
+        is_fitted = isinstance(setup.run.recipe.objective, Fitting)
+        trainers.append((Fitter if is_fitted else Trainer)(setup, layout))  # type: ignore[arg-type]
 
     on_first_host(lambda: given.update(modality.run_stages(Run.read(workdir), resuming)))
     on_every_host(set_up)

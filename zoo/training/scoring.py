@@ -18,11 +18,11 @@ from zoo.data.plan import GRAIN, Shape
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.runs import scorable, score_rows, transcribe_rows
 from zoo.inference import Recognizer
-from zoo.inference.search_options import GREEDY
+from zoo.inference.search_options import plain_search
 from zoo.models import Objective, Outcome, Variables
 from zoo.models.lora import merge_updates
 from zoo.runtime import round_up
-from zoo.storage.bundle import Bundle
+from zoo.storage.bundle import NGRAM_FILE, Bundle
 from zoo.training.hosts import on_every_host
 from zoo.training.mesh import Layout
 from zoo.training.setup import Setup
@@ -53,9 +53,11 @@ def speech_scorer(setup: Setup, layout: Layout) -> DevScorer:
 
 def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list[dict[str, Any]]:
     """An evaluation's rows, of the model's greedy text with nothing to cover for it."""
-    recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables))
+    search, ngram = plain_search(setup.spec.model), setup.run.workdir / NGRAM_FILE
+    lm = ngram if setup.spec.lm and not search else None
+    recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables, lm=lm))
     recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
-    return transcribe_rows(recognizer, clips, speech_detection=False, fallback=False, **GREEDY)
+    return transcribe_rows(recognizer, clips, speech_detection=False, fallback=False, **search)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ import numpy as np
 from jaxtyping import Int
 
 from zoo.audio.records import exists
+from zoo.classical import DnnHmm
+from zoo.classical.objectives import Fitting
+from zoo.data.frame_labels import FrameLabels
 from zoo.data.index import Index
 from zoo.data.labelling import Labeller
 from zoo.data.manifests import Utterance, read_manifest
@@ -20,7 +23,7 @@ from zoo.files import is_remote, read_json
 from zoo.storage.bundle import SPEC_FILE, ModelSpec, read_spec
 from zoo.text import Tokenizer
 from zoo.training.windows import Windows
-from zoo.training.workdir import INDEX, Run
+from zoo.training.workdir import ALIGNED, INDEX, Run
 
 log = logging.getLogger(__name__)
 
@@ -73,9 +76,17 @@ class Setup:
 
     @functools.cached_property
     def plan(self) -> Plan:
-        index, recipe = self.index, self.run.recipe
+        index, recipe, model, tokens = (
+            self.index,
+            self.run.recipe,
+            self.spec.model,
+            self.index.tokens,
+        )
+        if isinstance(model.head, DnnHmm):
+            hop = model.frame_samples / model.head.subframes * min(recipe.batching.speeds)
+            tokens = np.ceil(index.samples / hop).astype(np.int32)
         return Plan(
-            *(index.samples, index.tokens, recipe.batching, self.rate, recipe.seed),
+            *(index.samples, tokens, recipe.batching, self.rate, recipe.seed),
             window=self._windows.size if self._windows else None,
             groups=index.language_numbers if self.spec.whisper else None,
             mixture=mixture_of(index.corpora, index.seconds, self.shares),
@@ -97,11 +108,19 @@ class Setup:
 
     def pipeline(self, share: Callable[[int], Int[np.ndarray, " R"]] = np.arange) -> Pipeline:
         recipe, join = self.run.recipe, self._windows.join if self._windows else None
-        workers = recipe.monitoring.workers
-        return Pipeline(self.index, self.plan, self.rate, workers, share, join, recipe.noise)
+        workers, aligned = recipe.monitoring.workers, self.run.workdir / ALIGNED
+        frames = FrameLabels(aligned) if aligned.exists() else None
+        return Pipeline(
+            self.index, self.plan, self.rate, workers, share, join, recipe.noise, frames
+        )
 
     def describe(self) -> None:
         tokens = f" Kinds of token: {self.tokenizer.size}." * self.run.recipe.objective.needs_text
+        if isinstance(self.run.recipe.objective, Fitting):
+            log.info(
+                "Clips: %d, of %.1f min.%s", len(self.index), sum(self.index.seconds) / 60, tokens
+            )
+            return
         log.info(
             "Clips: %d, of %.1f min.%s Steps an epoch: %d, with %.0f%% padding.",
             *(len(self.index), sum(self.index.seconds) / 60, tokens),

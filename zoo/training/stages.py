@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from flax import traverse_util
 
+from zoo.classical import ClassicalHead, DnnHmm, TandemHmm
 from zoo.data.batch import Batch
 from zoo.data.catalog import Catalog
 from zoo.data.index import Index
@@ -23,12 +24,22 @@ from zoo.errors import ZooError, some
 from zoo.files import atomically
 from zoo.models import Hubert, SpeechModel, Variables
 from zoo.storage.bundle import SOURCE, ModelSpec, copy_settings, write_spec
-from zoo.text import Characters, LabelTransform, Tokenizer, Words, find_tokenizer, language_code
+from zoo.text import (
+    Characters,
+    LabelTransform,
+    PronouncingTokenizer,
+    Tokenizer,
+    Words,
+    find_tokenizer,
+    language_code,
+)
+from zoo.training.aligners import aligner_name, need_aligner, read_aligner, with_lexicon
 from zoo.training.borrowed_lm import read_lm, with_lm, with_lm_weights
 from zoo.training.clustering import cluster_centres, with_teacher
 from zoo.training.finetuning import fit_labels, read_base, unstated_language, warm_weights
+from zoo.training.hybrid import label_frames
 from zoo.training.own_search import with_own_search
-from zoo.training.recipe import Pretrained, Recipe
+from zoo.training.recipe import Pretrained, Recipe, WarmStart
 from zoo.training.setup import Setup
 from zoo.training.statistics import feature_statistics
 from zoo.training.workdir import INDEX, MEASURED, Run
@@ -70,9 +81,13 @@ def run_stages(run: Run, resuming: bool) -> Variables:
     if spec.whisper is None and (languages or is_new_head):
         languages = tuple(sorted({*languages, *filter(None, setup.index.codes)}))
     spec = dataclasses.replace(spec, max_seconds=longest, languages=languages, lora=recipe.lora)
+    measured = _measure(setup, given)
+    if isinstance(spec.model.head, DnnHmm) and (aligner := read_aligner(run)) is not None:
+        model, tables = label_frames(setup, aligner)
+        spec, measured = dataclasses.replace(spec, model=model), measured | tables
     write_spec(workdir, with_own_search(setup, spec), unstated_language=setup.language)
     with atomically(workdir / MEASURED) as partial:
-        np.savez(partial, allow_pickle=False, **_measure(setup, given))
+        np.savez(partial, allow_pickle=False, **measured)
     return given
 
 
@@ -98,7 +113,7 @@ def _given_weights(setup: Setup) -> Variables:
     recipe = setup.run.recipe
     if isinstance(recipe.model, SpeechModel):
         teacher = with_teacher(recipe.model)[1]
-        given = _own_weights(recipe, teacher, setup.spec.model, setup.tokenizer)
+        given = _own_weights(setup.run, teacher, setup.spec.model, setup.tokenizer)
     else:
         assert isinstance(recipe.model, Pretrained)
         given = read_base(recipe.model).variables
@@ -141,27 +156,38 @@ def _start_recognizer(run: Run, samples: list[Sample]) -> tuple[Setup, Variables
         language = unstated_language(base, lines)
         base.tokenizer.save(workdir)
         return Setup(run, spec, base.tokenizer, language), given
+    if (aligner := read_aligner(run)) is not None:
+        if tokenizer is not None and tokenizer.stored != aligner.tokenizer.stored:
+            raise ZooError(f"{workdir} holds a tokenizer, but an HMM takes that of its aligner.")
+        (tokenizer := aligner.tokenizer).save(workdir)
     if tokenizer is None:
         source: Iterable[Utterance] = lines
         if isinstance(recipe.units, Words):  # A sample would lose every clip with a rare word.
             source = itertools.chain.from_iterable(map(read_manifest, run.manifests("train")))
         labels = (spec.labels(text) for x in source for text in _texts(recipe, x))
         tokenizer = (
-            recipe.units.build(labels) if recipe.objective.needs_text else Characters().build([])
+            with_lexicon(run).build(labels)
+            if recipe.objective.needs_text
+            else Characters().build([])
         )
         tokenizer.save(workdir)
     spec = sized(recipe, spec, tokenizer.size, lines)
     if isinstance(recipe.model, SpeechModel):
-        given = _own_weights(recipe, given, spec.model, tokenizer)
+        given = _own_weights(run, given, spec.model, tokenizer)
     language = recipe.multitask.language if recipe.multitask else None
     return Setup(run, spec, tokenizer, language_code(language) if language else None), given
 
 
 def _own_weights(
-    recipe: Recipe, teacher: Variables, model: SpeechModel, tokenizer: Tokenizer
+    run: Run, teacher: Variables, model: SpeechModel, tokenizer: Tokenizer
 ) -> Variables:
     """Those that a config with its own architecture takes over: an encoder, and a teacher."""
-    warm = warm_weights(recipe.warm_start, model, tokenizer) if recipe.warm_start else {}
+    start, aligner = run.recipe.warm_start, aligner_name(run)
+    if isinstance(model.head, TandemHmm):
+        start = WarmStart(aligner) if aligner and need_aligner(run, DnnHmm) else None
+    elif isinstance(model.head, ClassicalHead) and start and start.model in ("", aligner):
+        start = None
+    warm = warm_weights(start, model, tokenizer) if start else {}
     return {kind: warm.get(kind, {}) | teacher.get(kind, {}) for kind in {*warm, *teacher}}
 
 
@@ -177,7 +203,10 @@ def _report_uncovered(setup: Setup, split: str, utterances: Iterable[Utterance])
     labels = map(setup.labeller.transform, {x.text or "" for x in utterances})
     if uncovered := sorted({x for label in labels for x in setup.tokenizer.uncovered(label)}):
         listed = some([repr(part) for part in uncovered], 100)
-        log.warning("The tokenizer cannot write these parts of the %s text: %s.", split, listed)
+        fault = "The tokenizer cannot write these parts"
+        if isinstance(setup.tokenizer, PronouncingTokenizer):
+            fault = "The lexicon lacks these words"
+        log.warning("%s of the %s text: %s.", fault, split, listed)
 
 
 def _measure(setup: Setup, given: Variables) -> dict[str, np.ndarray]:

@@ -27,6 +27,7 @@ from zoo.training.lease import lease
 from zoo.training.recipe import Pretrained, Recipe
 
 FORMAT_VERSION = 1
+EARLIER, ALIGNED = "earlier", "aligned"
 RUN_FILE, CONFIG_FILE, INDEX, MEASURED = "run.json", "resolved.gin", "index", "measured.npz"
 WRITTEN = (
     SPEC_FILE,
@@ -35,6 +36,7 @@ WRITTEN = (
     CONFIG_FILE,
     INDEX,
     MEASURED,
+    ALIGNED,
     "checkpoints",
     "metrics.jsonl",
     "tensorboard",
@@ -110,6 +112,7 @@ def _record(
             (workdir / tokenizer.filename).unlink()  # Nothing was learnt with it, so start afresh.
         remove_folder(workdir / SOURCE)
         remove_folder(workdir / INDEX)
+        remove_folder(workdir / ALIGNED)
     write_json(workdir / RUN_FILE, run)
     write_text(workdir / CONFIG_FILE, write_config(recipe))
 

@@ -12,7 +12,11 @@ from zoo.files import read_lines
 
 def read(source: Source) -> list[Part]:
     etc = source.find("AN4", "etc/an4_train.fileids", "an4/etc/an4_train.fileids")[0].parent
-    return [Part(x, _utterances(etc / f"an4_{x}.transcription")) for x in ("train", "test")]
+    lexicon = etc / "an4.dic" if (etc / "an4.dic").exists() else None
+    return [
+        Part(x, _utterances(etc / f"an4_{x}.transcription"), lexicon=lexicon)
+        for x in ("train", "test")
+    ]
 
 
 def _utterances(listing: Path) -> Iterator[Utterance]:

@@ -17,6 +17,7 @@ from zoo.data.corpora import (
     downloads,
     fleurs,
     folder,
+    fsdd,
     kaldi,
     lhotse,
     librispeech,
@@ -32,6 +33,7 @@ from zoo.data.manifests import parse_row, row_of
 from zoo.errors import AudioError, EncodingError, ZooError, unknown
 from zoo.files import PathLike, as_path, atomically, copy, is_remote, read_lines
 from zoo.progress import progress_bar
+from zoo.text.lexicon import LEXICON_FILE
 
 log = logging.getLogger(__name__)
 CORPORA: dict[str, Callable[[Source], list[Part]]] = {
@@ -41,6 +43,7 @@ CORPORA: dict[str, Callable[[Source], list[Part]]] = {
     "csv": tables.read,
     "fleurs": fleurs.read,
     "folder": folder.read,
+    "fsdd": fsdd.read,
     "kaldi": kaldi.read,
     "lhotse": lhotse.read,
     "librispeech": librispeech.read,
@@ -53,7 +56,7 @@ FROM_FILES = ("csv", "tsv", "nemo", "lhotse")
 OPTIONS = {
     "--column": ("csv", "tsv"),
     "--audio-dir": (*FROM_FILES, "kaldi"),
-    "--encoding": sorted(CORPORA.keys() - {"an4", "librispeech"}),
+    "--encoding": sorted(CORPORA.keys() - {"an4", "fsdd", "librispeech"}),
 }
 
 
@@ -142,6 +145,10 @@ def _write(found: list[Part], source: Source, out: Path) -> dict[str, Manifest]:
             splits[name] = replace(manifest, path=out / f"{name}.jsonl")
             with atomically(splits[name].path) as partial:
                 copy(manifest.path, partial)
+    for lexicon in {part.lexicon for part in parts if part.lexicon}:
+        if not (out / LEXICON_FILE).exists():  # One that is there may have the user's own words.
+            with atomically(out / LEXICON_FILE) as partial:
+                copy(lexicon, partial)
     if "train" in splits:
         catalog_if_large(splits["train"].path)
     if failures:

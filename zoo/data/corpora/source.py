@@ -51,6 +51,8 @@ class Part:
     utterances: Iterable[Utterance]
     listings: Sequence[Path] = ()
     """Files of the user's that a manifest could be written over."""
+    lexicon: Path | None = None
+    """The corpus's own pronunciations."""
 
 
 def plain(path: Path) -> Path:
