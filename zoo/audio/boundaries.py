@@ -6,6 +6,8 @@ from jaxtyping import Float, Int
 from zoo.audio.pauses import FRAME_SECONDS, frame_levels
 from zoo.audio.reading import Waveform
 
+FAINTEST, CLEARLY_SPEECH = 1 / 200, 1 / 20
+"""Shares of the peak level."""
 # These are in frames of 10 ms.
 TAIL = 20
 """How long a word may go on sounding after its last token."""
@@ -28,8 +30,7 @@ def fit_to_sound(
     starts, ends = np.clip(np.round(times / FRAME_SECONDS), 0, len(levels) - 1).astype(int).T
     starts = np.maximum.accumulate(_nearest_dips(starts, levels))
     ends = np.clip(ends + TAIL, starts, np.append(starts[1:], len(levels)))
-    background, peak = np.percentile(levels, [5, 99])
-    sounding = np.flatnonzero(levels >= np.clip(3 * background, peak / 200, peak / 10))
+    sounding = _sounding(levels, FAINTEST)
     fitted = np.stack([starts, ends], 1)
     stretches = np.cumsum(np.diff(sounding, prepend=0) > GAP)
     heard = np.diff(places := np.searchsorted(sounding, fitted))[:, 0] > 0
@@ -42,6 +43,17 @@ def fit_to_sound(
         first[word], last[word] = within[stretches[within] == loudest][[0, -1]]
     fitted[heard] = np.stack([sounding[first], sounding[last] + 1], 1)
     return fitted * FRAME_SECONDS
+
+
+def speech_bounds(levels: Float[np.ndarray, " T"]) -> tuple[float, float]:
+    """The seconds at which a clip's speech starts and ends, by loudness alone."""
+    sounding = _sounding(np.convolve(levels, np.ones(3), "same"), CLEARLY_SPEECH)
+    return sounding[0] * FRAME_SECONDS, (sounding[-1] + 1) * FRAME_SECONDS
+
+
+def _sounding(levels: Float[np.ndarray, " T"], least: float) -> Int[np.ndarray, " S"]:
+    background, peak = np.percentile(levels, [5, 99])
+    return np.flatnonzero(levels >= np.clip(3 * background, peak * least, peak / 10))
 
 
 def _nearest_dips(

@@ -5,6 +5,7 @@ from typing import Annotated
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -12,11 +13,13 @@ from zoo.classical.heads import ClassicalHead
 from zoo.components import Fraction, Range, Size, component
 from zoo.losses.lattice import NEVER, Lattice, best_total, only
 from zoo.padding import valid_frames
-from zoo.runtime import on_cpu
+from zoo.runtime import Tensor, on_cpu
 from zoo.search import Hypotheses
 
 CACHED_CELLS = 1 << 17
 """A CPU takes as many templates at a time as keep this many cells in its cache."""
+RIDGE = 0.01
+"""Keeps the discriminants finite, with as little as one clip for each text."""
 SHARPNESS = 30
 """Turns relative distances into a confidence."""
 
@@ -63,14 +66,39 @@ def dtw_distances(
     return jax.lax.map(lambda x: one(*x), padded, batch_size=together)[:count]
 
 
+def discriminants(
+    patterns: Float[np.ndarray, "N U F"], classes: Int[np.ndarray, " N"]
+) -> tuple[Float[np.ndarray, " F"], Float[np.ndarray, "F F"]]:
+    """A centre and a basis that play down how clips of one text differ, as speakers do (LDA)."""
+    from scipy.linalg import eigh
+
+    size, centre = patterns.shape[2], patterns.mean((0, 1))
+    means = np.zeros((classes.max() + 1, *patterns.shape[1:]))
+    np.add.at(means, classes, patterns / np.bincount(classes)[classes, None, None])
+    between, within = (
+        np.cov(x.reshape(-1, size).T, bias=True) + RIDGE * np.eye(size)
+        for x in (means, patterns - means[classes])
+    )
+    ratios, axes = eigh(between, within)
+    return centre, (axes * ratios**0.25).astype(np.float32)
+
+
+def projected(
+    patterns: Float[Tensor, "*N U F"], centre: Float[Tensor, " F"], basis: Float[Tensor, "F F"]
+) -> Float[Array, "*N U F"]:
+    """With every frame of length 1, so that no one of them outweighs the rest."""
+    x = jnp.dot(patterns - centre, basis, precision="highest")
+    return x / (jnp.linalg.norm(x, axis=-1, keepdims=True) + 1e-6)
+
+
 @component
 class Dtw(ClassicalHead):
     """A clip gets the text of the nearest training clip. Training sets the last three sizes."""
 
     frames: Size = 24
     """Every clip is first stretched evenly to this many."""
-    band: Annotated[float, Range("above 0 and at most 1", lambda x: 0 < x <= 1)] = 0.3
-    quiet: Fraction = 0.2
+    band: Annotated[float, Range("above 0 and at most 1", lambda x: 0 < x <= 1)] = 0.5
+    quiet: Fraction = 0.25
     """A clip's edges are cut while they lie in this lowest share of its range of loudness."""
     templates: Size = 1
     tokens: Size = 1
@@ -81,6 +109,8 @@ class Dtw(ClassicalHead):
         self.examples = self.param("examples", zeros, (self.templates, self.frames, self.features))
         self.labels = self.param("labels", zeros, (self.templates, self.tokens))
         """Filled out with -1."""
+        self.centre = self.table("centre", (self.features,))
+        self.basis = self.table("basis", (self.features, self.features))
 
     @nn.nowrap
     def pattern(
@@ -102,9 +132,11 @@ class Dtw(ClassicalHead):
 
     def search(self, states: Float[Array, "B T D"], lengths: Int[Array, " B"]) -> Hypotheses:
         examples, labels = self.examples, jnp.round(self.labels).astype(int)
+        centre, basis = self.centre, self.basis
 
         def one(observed: Float[Array, "T F"], length: Int[Array, ""]) -> Hypotheses:
             pattern, (start, end) = self.pattern(observed, length)
+            pattern = projected(pattern, centre, basis)
             distances = dtw_distances(pattern, examples, band=max(self.band, 1 / self.frames))
             tokens, nearest = labels[distances.argmin()], distances.min()
             rival = jnp.min(distances, where=(labels != tokens).any(1), initial=jnp.inf)

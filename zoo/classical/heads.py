@@ -27,6 +27,11 @@ class ClassicalHead(Head):
     subframes: Size = 1
     """How many frames of its own it makes of each of the encoder's."""
 
+    @nn.nowrap
+    def table(self, name: str, shape: tuple[int, ...]) -> Array:
+        """A weight that no gradient changes."""
+        return self.variable("statistics", name, jnp.zeros, shape).value
+
     def observe(self, states: Float[Array, "B T D"]) -> Float[Array, "B T2 F"]:
         """What it models, frame by frame."""
         return states.astype(jnp.float32)
@@ -47,12 +52,8 @@ class Hmm(ClassicalHead):
     usual_beam: ClassVar[int | None] = 16
 
     def setup(self) -> None:
-        self.tying = self._table("tying", (self.phones,) * 3 + (STATES,))
-        self.loops = self._table("loops", (self.states,))
-
-    @nn.nowrap
-    def _table(self, name: str, shape: tuple[int, ...]) -> Array:
-        return self.variable("statistics", name, jnp.zeros, shape).value
+        self.tying = self.table("tying", (self.phones,) * 3 + (STATES,))
+        self.loops = self.table("loops", (self.states,))
 
     @property
     def by_speaker(self) -> bool:
@@ -99,7 +100,7 @@ class DnnHmm(Hmm):
     def setup(self) -> None:
         super().setup()
         self.output = Linear(self.subframes * self.states, float32_output=True)
-        self.priors = self._table("priors", (self.states,))
+        self.priors = self.table("priors", (self.states,))
 
     def observe(self, states: Float[Array, "B T D"]) -> Float[Array, "B T2 P"]:
         return _log_posteriors(self.output, states, self.states)
@@ -127,8 +128,8 @@ class TandemHmm(GmmHmm):
     def setup(self) -> None:
         super().setup()
         self.output = Linear(self.subframes * self.outputs, float32_output=True)
-        self.centre = self._table("centre", (self.outputs,))
-        self.basis = self._table("basis", (self.outputs, self.features))
+        self.centre = self.table("centre", (self.outputs,))
+        self.basis = self.table("basis", (self.outputs, self.features))
 
     def observe(self, states: Float[Array, "B T D"]) -> Float[Array, "B T2 F"]:
         centred = _log_posteriors(self.output, states, self.outputs) - self.centre

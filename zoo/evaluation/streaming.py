@@ -6,6 +6,10 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from zoo.audio.boundaries import speech_bounds
+from zoo.audio.pauses import frame_levels
 from zoo.audio.reading import Waveform, read_blocks
 from zoo.data.manifests import Utterance
 from zoo.errors import AudioError, ZooError, some
@@ -15,6 +19,7 @@ from zoo.inference import Recognizer, Stream, Streams, Transcript, Word, load
 from zoo.inference.forced_alignment import can_align
 
 log = logging.getLogger(__name__)
+RATE = 16_000
 Streamed = tuple[Transcript | AudioError, Timeline]
 
 
@@ -83,8 +88,9 @@ class WordTimes:
         )
         self._aligns = can_align(self._model.model)
         self.source = "the aligner" if isinstance(aligner, Recognizer) else str(aligner)
-        if aligner is None:
-            self.source = "the model's own " + (
+        self._is_own = aligner is None
+        if self._is_own:
+            self.source = "loudness and the model's own " + (
                 "alignment" if self._aligns else "offline transcript"
             )
         if len(self._listed) == len(utterances):
@@ -94,8 +100,15 @@ class WordTimes:
     def score(
         self, utterances: Sequence[Utterance], streamed: Sequence[Streamed]
     ) -> StreamingScore:
-        pairs = zip(utterances, streamed, strict=True)
-        score = StreamingScore.of([(line, self._of(x)) for x, (_, line) in pairs if line.events])
+        pairs = [
+            (x, line) for x, (_, line) in zip(utterances, streamed, strict=True) if line.events
+        ]
+        spoken = {x.id: self._of(x) for x, _ in pairs}
+        if self._is_own:
+            spoken |= _calibrated(
+                [(x, spoken[x.id]) for x, _ in pairs if spoken[x.id] and x.id not in self._listed]
+            )
+        score = StreamingScore.of([(line, spoken[x.id]) for x, line in pairs])
         if self._untimed:
             log.warning(
                 "These clips cannot be aligned, so they have no latency: %s.", some(self._untimed)
@@ -112,6 +125,27 @@ class WordTimes:
         except ZooError:
             self._untimed.append(utterance.id)
             return ()
+
+
+def _calibrated(clips: list[tuple[Utterance, Sequence[Word]]]) -> dict[str, Sequence[Word]]:
+    """A model that writes late also aligns late, which would hide its latency.
+
+    So speech starts and ends where the clip is loud, and the times between are moved by the median
+    of how late the model put the start.
+    """
+    bounds = []
+    for utterance, _ in clips:
+        levels = [frame_levels(block, RATE) for block in read_blocks(utterance.clip, RATE)]
+        bounds.append(speech_bounds(np.concatenate([*levels, [0.0]])))
+    lags = [words[0].start - start for (_, words), (start, _) in zip(clips, bounds, strict=True)]
+    lag, moved = float(np.median(lags or [0])), dict[str, Sequence[Word]]()
+    for (utterance, words), (start, end) in zip(clips, bounds, strict=True):
+        times = np.clip([(word.start - lag, word.end - lag) for word in words], start, end)
+        times[0, 0], times[-1, 1] = start, end
+        moved[utterance.id] = [
+            Word(x.word, a, b, x.confidence) for x, (a, b) in zip(words, times, strict=True)
+        ]
+    return moved
 
 
 def _listed(utterance: Utterance) -> list[Word]:

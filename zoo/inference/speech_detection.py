@@ -29,7 +29,6 @@ RATE, WINDOW_SECONDS, WINDOWS_AT_ONCE = 8000, 2.0, 8
 SURE_TOKENS, SURE_CONFIDENCE, SURE_NO_SPEECH = 8, 0.8, 0.3
 MOST_SWAY, MOST_ODDS = 4, 100
 """How far a model's confidence moves the odds of speech, and the most that is ever asked for."""
-SURE_OF_SPEECH = 0.9
 QUIET_SECONDS = 3
 """However long a quiet piece is, it counts as no longer than this."""
 _HISS = np.random.RandomState(0).normal(0, 1e-3, round(WINDOW_SECONDS * RATE))
@@ -50,10 +49,15 @@ def is_invented(result: Recognized, samples: Waveform, sample_rate: int) -> bool
     return bool(speech_probability(samples, sample_rate) < needed / (1 + needed))
 
 
-def is_surely_speech(result: Recognized, samples: Waveform, sample_rate: int) -> bool:
-    """Whether a stream may show its text already. It asks at every chunk, so the bar is higher."""
+def latest_speech(result: Recognized, samples: Waveform, sample_rate: int) -> float:
+    """For a stream, which asks at every chunk: the probability that its last window has speech."""
     latest = samples[-round(WINDOW_SECONDS * sample_rate) :]
-    return _is_sure(result) or speech_probability(latest, sample_rate) >= SURE_OF_SPEECH
+    return 1.0 if _is_sure(result) else speech_probability(latest, sample_rate)
+
+
+def compile_detector() -> None:
+    for seconds in WINDOW_SECONDS, 2 * WINDOW_SECONDS:
+        speech_probability(np.zeros(round(seconds * RATE), np.float32), RATE)
 
 
 def _is_sure(result: Recognized) -> bool:
@@ -71,10 +75,10 @@ def speech_probability(samples: Waveform, sample_rate: int) -> float:
     samples, size = soxr.resample(samples, sample_rate, RATE), round(WINDOW_SECONDS * RATE)
     spare = max(len(samples) - size, 0)
     starts = np.linspace(0, spare, -(-2 * spare // size) + 1).astype(int)
-    highest = 0.0
+    highest, rows = 0.0, WINDOWS_AT_ONCE if spare else 1
     for first in range(0, len(starts), WINDOWS_AT_ONCE):
-        windows = np.zeros((WINDOWS_AT_ONCE, size), np.float32)
-        lengths = np.zeros(WINDOWS_AT_ONCE, np.int32)
+        windows = np.zeros((rows, size), np.float32)
+        lengths = np.zeros(rows, np.int32)
         for row, start in enumerate(starts[first : first + WINDOWS_AT_ONCE]):
             window = samples[start : start + size]
             if np.ptp(window) > 0:

@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import traverse_util
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
@@ -23,11 +22,11 @@ from zoo.classical import (
 )
 from zoo.classical.tying import monophone_tying
 from zoo.errors import ZooError
-from zoo.models import SpeechModel, Variables
+from zoo.models import Variables
 from zoo.runtime import AXES, ROWS
 from zoo.storage.bundle import Bundle
 from zoo.training.aligners import aligner_name, need_aligner, subframes_for
-from zoo.training.frames import Corpus, aligned_contexts, observed_clips
+from zoo.training.frames import Corpus, aligned_contexts, filled, observed_clips
 from zoo.training.setup import Setup
 
 log = logging.getLogger(__name__)
@@ -63,7 +62,7 @@ class EmSteps:
             self._resize(subframes=subframes_for(self.model, aligner.spec.model))
             if is_tandem:
                 self._project(setup, aligner)
-        self._corpus = Corpus(setup, self.model, self._filled({}), mesh)
+        self._corpus = Corpus(setup, self.model, filled(self.model, self._known), mesh)
         clips = self._corpus.clips
         total = sum(_powers(clip).sum(0) for clip in clips)
         self._overall = Mixtures(
@@ -117,16 +116,10 @@ class EmSteps:
     def variables(self) -> Variables:
         mixtures = self._parameters.mixtures.widened(self.model.head.mixtures)  # type: ignore[union-attr]
         tables = {"tying": self._tying, "loops": self._parameters.loops}
-        return self._filled(
-            {"params": {"head": mixtures._asdict()}, "statistics": {"head": tables}}
-        )
-
-    def _filled(self, own: Variables) -> Variables:
-        """These and the known weights, with zeros for any that are still to be found."""
-        flat = traverse_util.flatten_dict
-        zeros = {path: np.zeros(x.shape) for path, x in flat(_shapes(self.model)).items()}
-        return jax.tree.map(
-            np.float32, traverse_util.unflatten_dict(zeros | flat(self._known) | flat(own))
+        return filled(
+            self.model,
+            self._known,
+            {"params": {"head": mixtures._asdict()}, "statistics": {"head": tables}},
         )
 
     def _resize(self, **sizes: int) -> None:
@@ -169,9 +162,6 @@ class EmSteps:
             "centre": outputs.mean(0),
             "basis": basis,
         }
-
-
-_shapes = functools.lru_cache(2)(SpeechModel.shapes)
 
 
 def _powers(frames: Float[np.ndarray, "T F"]) -> Float[np.ndarray, "T 2F+1"]:

@@ -1,11 +1,13 @@
 """A run's clips as a classical model observes them, kept on disk for its many passes."""
 
+import functools
 import logging
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
+from flax import traverse_util
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Float, Int
 
@@ -25,7 +27,18 @@ from zoo.training.setup import Setup
 
 log = logging.getLogger(__name__)
 READ_AHEAD = 32
+_shapes = functools.lru_cache(2)(SpeechModel.shapes)
 Batch = tuple[Int[np.ndarray, " N"], Frames, Graph]
+
+
+def filled(model: SpeechModel, *parts: Variables) -> Variables:
+    """All of a model's weights, with zeros for those that are still to be found."""
+    flat = {
+        path: np.zeros(x.shape) for path, x in traverse_util.flatten_dict(_shapes(model)).items()
+    }
+    for part in parts:
+        flat |= traverse_util.flatten_dict(part)
+    return jax.tree.map(np.float32, traverse_util.unflatten_dict(flat))
 
 
 def observed_clips(

@@ -6,9 +6,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from zoo.classical.dtw import discriminants, projected
 from zoo.errors import ZooError
 from zoo.models import Variables
-from zoo.training.frames import observed_clips, tokens_of
+from zoo.training.frames import filled, observed_clips, tokens_of
 from zoo.training.setup import Setup
 
 MOST_TEMPLATES = 200_000
@@ -23,8 +24,9 @@ class TemplateSteps:
             raise ZooError(f"DTW keeps at most {MOST_TEMPLATES:,} clips, not {len(setup.index):,}.")
         head: Any = self.model.head
         pattern, examples, texts = jax.jit(head.pattern), [], []
-        blank = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.model.shapes())
-        for number, clip in enumerate(observed_clips(setup, self.model, blank | known, mesh)):
+        for number, clip in enumerate(
+            observed_clips(setup, self.model, filled(self.model, known), mesh)
+        ):
             if len(clip):
                 padded = np.pad(
                     clip, ((0, (1 << max(len(clip).bit_length(), 8)) - len(clip)), (0, 0))
@@ -39,8 +41,15 @@ class TemplateSteps:
         self.model = self.model.clone(
             head=head.clone(templates=len(labels), tokens=labels.shape[1])
         )
-        self._variables = known | {
-            "params": {"head": {"examples": np.stack(examples), "labels": labels}}
+        centre, basis = discriminants(
+            np.stack(examples), np.unique(labels, axis=0, return_inverse=True)[1].ravel()
+        )
+        self._variables = {
+            "params": {
+                "head": {"examples": projected(np.stack(examples), centre, basis), "labels": labels}
+            },
+            "statistics": known.get("statistics", {})
+            | {"head": {"centre": centre, "basis": basis}},
         }
 
     def step(self, number: int) -> dict[str, float]:

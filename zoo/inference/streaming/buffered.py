@@ -13,7 +13,7 @@ from zoo.inference.batching import may_hold_speech
 from zoo.inference.engines import Engine
 from zoo.inference.guidance import Guidance
 from zoo.inference.options import Options
-from zoo.inference.speech_detection import speech_probability
+from zoo.inference.speech_detection import compile_detector
 from zoo.inference.streaming.agreement import Said, after, agreeing, said_in
 from zoo.inference.streaming.settings import NATIVE, StreamOptions
 from zoo.inference.streaming.tracks import Track
@@ -117,7 +117,8 @@ class BufferedRunner:
         self._recognize(
             [np.zeros(self._rate, np.float32)], [dataclasses.replace(options, fallback=False)]
         )
-        speech_probability(np.zeros(self._rate, np.float32), self._rate)
+        if options.speech_detection:
+            compile_detector()
 
     def open(self) -> BufferedTrack:
         return BufferedTrack(self.chunk_samples, self._rate, self._options)

@@ -16,7 +16,7 @@ from zoo.inference.engines import Recognized
 from zoo.inference.guidance import Guidance
 from zoo.inference.options import Options
 from zoo.inference.ranking import rank
-from zoo.inference.speech_detection import is_invented, is_surely_speech, speech_probability
+from zoo.inference.speech_detection import compile_detector, is_invented, latest_speech
 from zoo.inference.streaming.programs import Stepper
 from zoo.inference.streaming.settings import StreamOptions
 from zoo.inference.streaming.tracks import Track
@@ -39,6 +39,8 @@ LONG_SECONDS = 15
 """After this, or the model's longest input, half the pause ends an utterance. At twice, any."""
 LEAD_SECONDS = 0.6
 """What a second pass hears before the first token."""
+LIKELY_SPEECH, SURE_OF_SPEECH = 0.5, 0.99
+"""From these probabilities of speech on, an utterance's text is shown, and may turn stable."""
 RESCORED_TOKENS = 64
 _rescore = jax.jit(rescore, static_argnums=0)
 
@@ -117,7 +119,7 @@ class NativeRunner:
         """So that no chunk has to wait for it."""
         self._search({}, self._listen({}), [])
         if self._options.speech_detection:
-            speech_probability(np.zeros(self._rate, np.float32), self._rate)
+            compile_detector()
         if self._settings.second_pass:
             self._second_scores(np.zeros((1, self._spec.model.encoder.width)), [])
 
@@ -172,17 +174,21 @@ class NativeRunner:
 
     def _show(self, track: NativeTrack) -> None:
         utterance, track.is_endpoint = track.utterance, False
-        if utterance.best and not utterance.is_speech:
-            samples = track.audio.read(utterance.start, track.position)
-            utterance.is_speech = may_hold_speech(samples, self._rate) and (
-                not self._options.speech_detection
-                or is_surely_speech(recognized(utterance.best, None), samples, self._rate)
-            )
-        agreed = () if self._settings.second_pass else utterance.agreed
-        if utterance.is_speech and track.shown != (shown := (utterance.best, agreed)):
+        if utterance.best and utterance.speech < SURE_OF_SPEECH:
+            utterance.speech = max(utterance.speech, self._speech(track))
+        is_sure = utterance.speech >= SURE_OF_SPEECH and not self._settings.second_pass
+        agreed = utterance.agreed if is_sure else ()
+        if utterance.speech >= LIKELY_SPEECH and track.shown != (shown := (utterance.best, agreed)):
             track.shown = shown
             track.text = join_texts([track.closed, self._text(utterance.best, False)])
             track.stable = join_texts([track.closed, self._text(agreed, True)])
+
+    def _speech(self, track: NativeTrack) -> float:
+        samples = track.audio.read(track.utterance.start, track.position)
+        if not may_hold_speech(samples, self._rate):
+            return 0
+        best = recognized(track.utterance.best, None)
+        return latest_speech(best, samples, self._rate) if self._options.speech_detection else 1
 
     def _text(self, labels: tuple[Label, ...], may_go_on: bool) -> str:
         result = self._whole_words(labels, may_go_on)
@@ -196,7 +202,7 @@ class NativeRunner:
     def _close(self, track: NativeTrack) -> None:
         utterance, options = track.utterance, self._options
         samples, result = track.audio.read(utterance.start, track.position), self._winner(utterance)
-        is_speech = utterance.is_speech or (
+        is_speech = utterance.speech >= SURE_OF_SPEECH or (
             may_hold_speech(samples, self._rate)
             and not (options.speech_detection and is_invented(result, samples, self._rate))
         )

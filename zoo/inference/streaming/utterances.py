@@ -26,8 +26,8 @@ class Utterance:
         self._texts: list[tuple[Label, ...]] = [()] * size
         self._scores, self._verdict = np.zeros(size), Any
         self._order, self._agreed = [0], 0
-        self.is_speech = False
-        """Whether its audio has been found to hold speech."""
+        self.speech = 0.0
+        """The highest probability so far that its audio holds speech."""
         self.states: list[Float[np.ndarray, "T D"]] = []
         """The encoder's, if there is to be a second pass."""
 
