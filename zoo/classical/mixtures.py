@@ -50,10 +50,11 @@ class Mixtures(NamedTuple):
     def split(self, wanted: Float[np.ndarray, " P"]) -> "Mixtures":
         """Halves each state's heaviest components, until it has as many as are wanted."""
         width = max(int(wanted.max()), self.weights.shape[1])
-        weights, means, variances = self.widened(width)
+        (weights, means, variances), random = self.widened(width), np.random.RandomState(width)
         while len(rows := np.flatnonzero((weights > 0).sum(1) < wanted.astype(int))):
             old, new = (rows, weights[rows].argmax(1)), (rows, weights[rows].argmin(1))
-            step = NUDGE * np.sqrt(variances[old])
+            # Along one direction, the halves of two halves would meet again.
+            step = NUDGE * np.sqrt(variances[old]) * random.choice([-1, 1], means.shape[2])
             weights[old] = weights[new] = weights[old] / 2
             means[old], means[new] = means[old] - step, means[old] + step
             variances[new] = variances[old]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from flax import traverse_util
 
-from zoo.classical import ClassicalHead, DnnHmm, TandemHmm
+from zoo.classical import ClassicalHead, DnnHmm, Dtw, TandemHmm
 from zoo.data.batch import Batch
 from zoo.data.catalog import Catalog
 from zoo.data.index import Index
@@ -46,6 +46,7 @@ from zoo.training.workdir import INDEX, MEASURED, Run
 
 log = logging.getLogger(__name__)
 SAMPLED_BATCHES, SAMPLED_ROWS = 32, 64
+DTW_SECONDS = 10.0
 
 
 def run_stages(run: Run, resuming: bool) -> Variables:
@@ -76,6 +77,8 @@ def run_stages(run: Run, resuming: bool) -> Variables:
 
     spec = setup.spec
     longest = max(spec.max_seconds, max(shape.samples for shape in setup.plan.shapes) / setup.rate)
+    if isinstance(spec.model.head, Dtw):  # Each piece of a recording would give a word.
+        longest = max(2 * longest, DTW_SECONDS)
     languages = spec.languages  # A Whisper's are fixed, and any other model's may grow.
     is_new_head = not (isinstance(recipe.model, Pretrained) and recipe.model.head == "keep")
     if spec.whisper is None and (languages or is_new_head):
