@@ -110,7 +110,7 @@ def dtw(count: int = 2400, size: int = 26, band: float = 0.5) -> None:
 
 
 def search(model: str, manifest: str, lexicon: Path, texts: list[Path], words: int) -> None:
-    """With a bigram of the texts' commonest words that the model can pronounce."""
+    """With a bigram of the commonest words that the model can pronounce."""
     recognizer, utterances = zoo.load(model), list(read_manifest(manifest))
     phones, plain = set(recognizer.tokenizer.phones), zoo.text.LabelTransform()  # type: ignore[attr-defined]
     known = {
