@@ -18,7 +18,7 @@ VOCABULARY, TOKENS_PER_SECOND = 1024, 4
 def conformer_s(speech: np.ndarray) -> zoo.Recognizer:
     """With random weights, and a blank that leaves about as many tokens as speech has."""
     recipe = zoo.training.read_config("librispeech/conformer_s")
-    model = recipe.objective.prepare(recipe.model, VOCABULARY)  # type: ignore[arg-type]
+    model = recipe.objective.prepare(recipe.model, VOCABULARY)
     model = model.clone(streaming=Streaming(chunk=8, history=64))
     tokenizer = Characters().build(["".join(chr(0x4E00 + n) for n in range(VOCABULARY))])
     variables = jax.tree.map(np.array, jax.jit(model.initialize)(jax.random.key(0)))

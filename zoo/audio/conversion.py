@@ -88,30 +88,33 @@ class Inlet:
         self._unmixed = np.zeros((0, 1), np.float32)
         self._channels_first = self._is_scaled = False
 
-    def take(self, piece: Any, rate: float | None) -> Float[np.ndarray, " N"]:
+    def take(self, piece: Any, rate: Any) -> Float[np.ndarray, " N"]:
         """The rate of None is the last piece's. A piece that is refused changes nothing."""
         rate = (self._given_rate or None) if rate is None else rate
         if not isinstance(rate, numbers.Real):
             raise ZooError("A stream's first samples need their sample_rate, in Hz.")
         try:
-            check_rate(rate)
+            check_rate(float(rate))
             block = self._block_of(piece)
         except AudioError as error:
             raise AudioError(f"Cannot take this piece of audio: {error}.") from None
+        return self._converted(block, float(rate))
+
+    def _converted(self, block: Float[np.ndarray, "N C"], rate: float) -> Float[np.ndarray, " M"]:
+        if not len(block):
+            self._given_rate = self._given_rate or rate
+            return NOTHING
         parts = [NOTHING]
-        if len(block) and (rate, block.shape[1]) != (self._given_rate, self._unmixed.shape[1]):
+        if (rate, block.shape[1]) != (self._given_rate, self._unmixed.shape[1]):
             parts.append(self._mix_rest())
-            self._unmixed = block[:0]
-        self._given_rate = rate if len(block) else self._given_rate or rate
-        if block.shape[1] == 1:
-            parts.append(self._converter.convert(block, rate) if len(block) else NOTHING)
-        elif len(block):  # The mix depends on its blocks, so those have one size.
-            block = np.concatenate([self._unmixed, block])
+            self._given_rate, self._unmixed = rate, block[:0]
+        whole = [block]
+        if block.shape[1] > 1:  # The mix depends on its blocks, so those have one size.
+            held = np.concatenate([self._unmixed, block])
             *whole, self._unmixed = np.split(
-                block, range(MIXED_TOGETHER, len(block) + 1, MIXED_TOGETHER)
+                held, range(MIXED_TOGETHER, len(held) + 1, MIXED_TOGETHER)
             )
-            parts += [self._converter.convert(x, rate) for x in whole]
-        return np.concatenate(parts)
+        return np.concatenate(parts + [self._converter.convert(x, rate) for x in whole])
 
     def flush(self) -> Float[np.ndarray, " N"]:
         return np.concatenate([self._mix_rest(), self._converter.flush()])

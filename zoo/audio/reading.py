@@ -72,6 +72,12 @@ def read_blocks(source: Source, sample_rate: int = 16_000) -> Iterator[Waveform]
         raise AudioError(f"Cannot read {source}: {error}.") from None
 
 
+def read_pieces(source: Source, sample_rate: int, size: int) -> Iterator[Waveform]:
+    """At most `size` samples at a time, as a stream would bring them."""
+    for block in read_blocks(source, sample_rate):
+        yield from (block[start : start + size] for start in range(0, len(block), size))
+
+
 def duration_of(clip: Clip) -> float:
     """A clip's length in seconds: as given, else from the header, else by decoding it."""
     if clip.duration is not None:

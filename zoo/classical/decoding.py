@@ -65,7 +65,9 @@ class Network(NamedTuple):
             np.asarray(transitions_of(loops))[states],
             np.stack([np.maximum(last - STATES, 0), last], 1),
         )
-        priors = np.float32(priors) - (math.log(len(vocabulary)) if ngrams is None else 0)
+        chances = np.array(priors, np.float32) - (
+            math.log(len(vocabulary)) if ngrams is None else 0
+        )
         return cls(
             states,
             transitions,
@@ -73,7 +75,7 @@ class Network(NamedTuple):
             last + 1 - sizes,
             ends,
             leaving,
-            priors,
+            chances,
             np.array(tokens),
             np.array(words),
             ngrams,
@@ -156,7 +158,7 @@ def viterbi_search(
         _Ends(first, zeros + begin, zeros - 1, zeros),
     )
     ends = jax.lax.fori_loop(0, length if steps is None else steps, advance, loop)[2]
-    final = ends.scores[length] + lm_weight * net.step(ends.histories[length], end)[0]
+    final = ends.scores[length] + lm_weight * net.step(ends.histories[length], jnp.asarray(end))[0]
 
     def retreat(loop: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         place, found, count = loop

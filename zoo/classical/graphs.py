@@ -96,7 +96,7 @@ class Graph(NamedTuple):
             shape = rows, *(degree, states)[-own[0].ndim :]
             fields.append(np.full(shape, NEVER if own[0].dtype.kind == "f" else 0, own[0].dtype))
             for row, x in enumerate(own):
-                fields[-1][row, *map(slice, x.shape)] = x
+                fields[-1][row][tuple(map(slice, x.shape))] = x
         return cls(*fields)
 
     def lattice(self, transitions: Float[Array, "B S 2"]) -> Lattice:

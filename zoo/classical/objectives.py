@@ -1,7 +1,7 @@
 """The ways to fit a classical system. Their steps are passes over the corpus, with no gradient."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from zoo.classical.dtw import Dtw
 from zoo.classical.heads import GmmHmm, TandemHmm
@@ -14,8 +14,8 @@ from zoo.models import Objective, SpeechModel
 
 class Fitting(Objective):
     def _sized(self, model: SpeechModel, vocabulary: int, kind: type) -> SpeechModel:
-        name, head = type(self).__name__, model.head
-        if not isinstance(head, kind) or len(model.heads) > 1:
+        name, head = type(self).__name__, cast(Any, model.head)
+        if not issubclass(type(head), kind) or len(model.heads) > 1:
             raise ZooError(
                 f"{name} needs SpeechModel.head = @{kind.__name__}(), and no other head."
             )
@@ -33,7 +33,7 @@ class Fitting(Objective):
             raise ZooError(
                 f"{kind.__name__} needs SpeechModel.normalization, 'global' or 'utterance'."
             )
-        return model.clone(head=head.clone(**sizes))  # type: ignore[attr-defined]
+        return model.clone(head=head.clone(**sizes))
 
 
 @component

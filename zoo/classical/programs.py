@@ -53,7 +53,7 @@ def search(
     beam_size: int, shared: tuple[Network, Weights], scores: Frames
 ) -> tuple[Int[Array, "B U"], Int[Array, " B"], Float[Array, " B"]]:
     steps = scores.lengths.max()
-    return jax.vmap(lambda *row: viterbi_search(*shared, *row, beam_size, steps))(*scores)
+    return jax.vmap(lambda x, length: viterbi_search(*shared, x, length, beam_size, steps))(*scores)
 
 
 class Placed(NamedTuple):

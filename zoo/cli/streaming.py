@@ -47,6 +47,7 @@ def stream(
     """Turn audio into text as it arrives. Ctrl-C finishes the text and stops."""
     from zoo.audio.conversion import check_rate
     from zoo.audio.pcm import PcmPipe
+    from zoo.audio.reading import read_pieces
     from zoo.audio.records import exists
     from zoo.files import as_path
 
@@ -73,7 +74,8 @@ def stream(
     live = recognizer.stream(updates.append, **search)
     with _interruptible() as stopped, _records(live) if format == "jsonl" else _lines() as show:
         if pipe is None:
-            pieces = _pieces(audio, rate := recognizer.sample_rate)
+            rate = recognizer.sample_rate
+            pieces = read_pieces(audio, rate, rate // PIECES_PER_SECOND)
         else:
             pieces = pipe.pieces(stopped.is_set)
         try:
@@ -87,12 +89,6 @@ def stream(
             live.finish()
             for update in updates:
                 show(update)
-
-
-def _pieces(audio: str, rate: int) -> Iterator[Any]:
-    size = rate // PIECES_PER_SECOND
-    for block in zoo.audio.read_blocks(audio, rate):
-        yield from (block[start : start + size] for start in range(0, len(block), size))
 
 
 def _paced(pieces: Iterable[Any], rate: int) -> Iterator[Any]:

@@ -140,7 +140,9 @@ class StreamingScore:
             "Stable text": self.stable_text,
             "Final": self.final,
         }
-        rows = [("Latency, ms (median / p90)", "total", "algorithmic", "compute")]
+        rows: list[tuple[str, ...]] = [
+            ("Latency, ms (median / p90)", "total", "algorithmic", "compute")
+        ]
         rows += [
             (name, *map(str, (x.total, x.algorithmic, x.compute))) for name, x in named.items() if x
         ]

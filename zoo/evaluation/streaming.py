@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo.audio.boundaries import speech_bounds
 from zoo.audio.pauses import frame_levels
-from zoo.audio.reading import Waveform, read_blocks
+from zoo.audio.reading import Waveform, read_blocks, read_pieces
 from zoo.data.manifests import Utterance
 from zoo.errors import AudioError, ZooError, some
 from zoo.evaluation.latency import StreamingScore, Timeline
@@ -50,9 +50,10 @@ def _run(
     size = round(streams.chunk_ms * rate / 1000)
     while len(results) < len(utterances):
         for number, utterance in itertools.islice(waiting, streams.free):
-            blocks = read_blocks(utterance.clip, rate)
-            pieces = (x[at : at + size] for x in blocks for at in range(0, len(x), size))
-            running[number] = streams.open(lines[number].add), pieces
+            running[number] = (
+                streams.open(lines[number].add),
+                read_pieces(utterance.clip, rate, size),
+            )
         for number, (stream, pieces) in running.items():
             try:
                 stream.end() if (piece := next(pieces, None)) is None else stream.push(piece, rate)

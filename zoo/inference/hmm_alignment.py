@@ -117,9 +117,8 @@ def _place(
         held = np.concatenate([held, block])
         while len(held) > WINDOW_FRAMES:
             found, sure = window(held[:WINDOW_FRAMES], False), WINDOW_FRAMES - DOUBTED_FRAMES
-            edges = np.rint(
-                [(x[0].start, x[-1].end) for x, _ in found] / np.float64(engine.frame_seconds)
-            ).reshape(-1, 2)
+            times = np.reshape([(x[0].start, x[-1].end) for x, _ in found], (-1, 2))
+            edges = np.rint(times / engine.frame_seconds)
             keep(found[: (count := int(np.sum(edges[:, 1] <= sure)))])
             # A word that fills the window has to be cut short.
             cut = int(min(edges[count, 0], sure) if count < len(edges) else sure) or sure

@@ -58,7 +58,8 @@ class HmmGuidance(Guidance):
 
     def _lm_guide(self, lm: Lm | None, lexicon: Any) -> Any:
         spec, tokenizer, variables, *_ = self._bundle
-        words, phones = lexicon or tokenizer, phone_numbers(tokenizer)
+        words: Any = lexicon or tokenizer
+        phones = phone_numbers(tokenizer)
         numbers = dict.fromkeys(range(words.size), 1) if lm is None else _numbers(words, lm)
         vocabulary = [
             (token, number, forms_of(words, token, phones)) for token, number in numbers.items()

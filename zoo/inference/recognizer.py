@@ -71,10 +71,12 @@ class Recognizer:
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         place = functools.partial(jax.device_put, device=everywhere, may_alias=True)
         self.params = self.model.for_inference(bundle.variables, place)
-        is_hmm = isinstance(self.model.head, Hmm)
-        guidance, engine = (HmmGuidance, HmmEngine) if is_hmm else (Guidance, HeadEngine)
-        self._guidance: Any = guidance(bundle._replace(variables=self.params), place)
-        self._engine: Engine = engine(spec, self._mesh, self._guidance)
+        placed = bundle._replace(variables=self.params)
+        self._guidance = Guidance(placed, place)
+        self._engine: Engine = HeadEngine(spec, self._mesh, self._guidance)
+        if isinstance(self.model.head, Hmm):
+            self._guidance = guidance = HmmGuidance(placed, place)
+            self._engine = HmmEngine(spec, self._mesh, guidance)
         if spec.whisper is not None:
             parts = bundle.tokenizer, self._mesh, self._guidance
             self._engine = WhisperEngine(spec, spec.whisper, *parts)

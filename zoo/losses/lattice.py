@@ -1,6 +1,7 @@
 """The sum over the paths of a monotonic lattice, with its gradient, and the best path."""
 
 import operator
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -168,8 +169,8 @@ def _reversed(lattice: Lattice) -> Lattice:
     """With the arcs that leave each state, in place of those that enter it."""
     if lattice.sources is None:
         pairs = zip(jnp.unstack(lattice.arcs, axis=-3), lattice.moves, strict=True)
-        return lattice.replace(
-            arcs=jnp.stack([_shift(x, -on, -later) for x, (later, on) in pairs], -3)
+        return replace(
+            lattice, arcs=jnp.stack([_shift(x, -on, -later) for x, (later, on) in pairs], -3)
         )
 
     def one_row(arcs: Float[Array, "K S"], sources: Int[Array, "K S"]) -> tuple[Array, Array]:
@@ -181,7 +182,7 @@ def _reversed(lattice: Lattice) -> Lattice:
         return weights, jnp.zeros_like(sources).at[at].set(order % states, mode="drop")
 
     arcs, targets = jax.vmap(one_row, 1, 1)(lattice.arcs, lattice.sources)
-    return lattice.replace(arcs=arcs, sources=targets)
+    return replace(lattice, arcs=arcs, sources=targets)
 
 
 def _shift(x: Float[Array, "*T B S"], states: int, frames: int = 0) -> Float[Array, "*T B S"]:
@@ -229,9 +230,13 @@ def _occupancies(saved: tuple, cotangent: Float[Array, " B"]) -> tuple[Array, No
     of_arcs = jnp.stack([of_move(kind) for kind in range(len(moves))], 1)
     of_states = scaled(of_states)
     of_last = jax.vmap(operator.getitem, (1, 0))(of_states, lengths - 1)
-    of_last = of_last if lattice.last.shape == of_last.shape else None
+    of_last = of_last if len(lattice.last) > 1 else of_last.sum(0, keepdims=True)
     of_arcs = of_arcs if lattice.arcs.ndim == 4 else of_arcs.sum(0)
-    return of_states, None, lattice.replace(arcs=of_arcs, first=None, last=of_last, sources=None)
+    return (
+        of_states,
+        None,
+        replace(lattice, arcs=of_arcs, first=0 * lattice.first, last=of_last, sources=None),
+    )
 
 
 log_total.defvjp(lambda *inputs: _total_and_forward(*inputs), _occupancies)

@@ -65,7 +65,7 @@ def follow(
         new = own, guide.start(rows * beam.size, longest)
         return new if state is None else _where_streams(cues.is_first, new, state)
 
-    old = (
+    old: tuple[Any, Any] = (
         restarted()
         if state is None
         else jax.lax.cond(cues.is_first.any(), restarted, lambda: state)

@@ -21,7 +21,7 @@ from zoo.search.scorers import DecoderScorer, LengthLimit
 class _Stopping(NamedTuple):
     decoder: Any
     stops: Int[Array, "K U"]
-    count: Int[Array, " K"]
+    position: Int[Array, " K"]
 
 
 @struct.dataclass
@@ -36,8 +36,8 @@ class _StopScorer:
 
     def step(self, state: _Stopping, tokens: Int[Array, " K"]) -> tuple[Float[Array, "K V"], Any]:
         scores, decoder = self.writer.step(state.decoder, tokens)
-        stops = state.stops.at[:, state.count[0]].set(decoder.alignment.argmax(-1))
-        return scores, _Stopping(decoder, stops, state.count + 1)
+        stops = state.stops.at[:, state.position[0]].set(decoder.alignment.argmax(-1))
+        return scores, _Stopping(decoder, stops, state.position + 1)
 
 
 def monotonic_opening(

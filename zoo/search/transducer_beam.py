@@ -73,6 +73,7 @@ def transducer_beam_search(
     guide, rows = guide or Guides(), len(lengths) * beam.size
     empty = walk_opening(walker, len(lengths), beam), guide.start(rows, frames * walker.max_symbols)
     found = walk_stretch(*empty, walker, lengths, frames, True, beam, guide).best(beam, guide)
+    assert found.frames is not None
     return found._replace(frames=jax.lax.cummax(found.frames, 1))
 
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from jaxtyping import Float, Int
 
 from zoo.classical import (
     DnnHmm,
+    Em,
     Mixtures,
     Parameters,
     Statistics,
@@ -39,7 +40,7 @@ def accumulator(mesh: Mesh, viterbi: bool) -> Callable[..., Statistics]:
     """`expectations`, with each device taking its own rows, summed over the mesh."""
 
     def run(*inputs: Any) -> Statistics:
-        return jax.lax.psum(expectations(*inputs, viterbi=viterbi), AXES)
+        return jax.lax.psum(functools.partial(expectations, viterbi=viterbi)(*inputs), AXES)
 
     specs = PartitionSpec(), ROWS, ROWS, ROWS, ROWS
     return jax.jit(
@@ -49,7 +50,7 @@ def accumulator(mesh: Mesh, viterbi: bool) -> Callable[..., Statistics]:
 
 class EmSteps:
     def __init__(self, setup: Setup, mesh: Mesh, known: Variables, resuming: bool) -> None:
-        self._em: Any = setup.run.recipe.objective
+        self._em = cast(Em, setup.run.recipe.objective)
         self._mesh, self.model, self._known = mesh, setup.spec.model, known
         self._is_flat, aligner = not (setup.run.recipe.earlier or aligner_name(setup.run)), None
         if (phones := len(setup.tokenizer.phones)) > MOST_PHONES:  # type: ignore[attr-defined]
@@ -64,10 +65,10 @@ class EmSteps:
                 self._project(setup, aligner)
         self._corpus = Corpus(setup, self.model, filled(self.model, self._known), mesh)
         clips = self._corpus.clips
-        total = sum(_powers(clip).sum(0) for clip in clips)
+        total = np.sum([_powers(clip).sum(0) for clip in clips], 0)
         self._overall = Mixtures(
             np.ones((1, 1)), *np.ones((2, 1, 1, clips[0].shape[1]))
-        ).reestimated(total[None, None], 1e-6)
+        ).reestimated(total[None, None], np.array(1e-6))
         self._floor = self._em.variance_floor * self._overall.variances[0, 0]
         if resuming:
             own, tables = known["params"]["head"], known["statistics"]["head"]
@@ -122,7 +123,7 @@ class EmSteps:
             {"params": {"head": mixtures._asdict()}, "statistics": {"head": tables}},
         )
 
-    def _resize(self, **sizes: int) -> None:
+    def _resize(self, **sizes: Any) -> None:
         self.model = self.model.clone(head=self.model.head.clone(**sizes))  # type: ignore[union-attr]
 
     def _flat(self) -> Parameters:

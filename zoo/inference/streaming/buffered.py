@@ -109,8 +109,8 @@ class BufferedRunner:
                 f"This model's chunks are from {LEAST_CHUNK_MS} to {most} ms, not {chunk_ms:g}."
             )
         self.chunk_samples = round(chunk_ms * self._rate / 1000)
-        seconds = min(max(seconds, (CHUNKS_IN_BUFFER + 1) * chunk_ms / 1000), spec.max_seconds)
-        self._room = round(seconds * self._rate)
+        wanted_room = max(seconds * self._rate, (CHUNKS_IN_BUFFER + 1) * self.chunk_samples)
+        self._room = min(wanted_room, round(spec.max_seconds * self._rate))
         self._padded = engine.padded_length(self._room)
         self._rows = min(round_up(slots, mesh.size), mesh.size * engine.usual_rows(self._padded))
         # No chunk has to wait for these to compile.

@@ -33,7 +33,7 @@ class StreamOptions:
     def __post_init__(self) -> None:
         for name in ("chunk_ms", "endpoint_ms"):
             value = getattr(self, name)
-            if not (value is None or (isinstance(value, Real) and 0 < value <= MOST_MS)):
+            if not (value is None or (isinstance(value, Real) and 0 < float(value) <= MOST_MS)):
                 raise ZooError(f"{name} must be above 0 and at most {MOST_MS}, not {value!r}.")
         if not (isinstance(weight := self.second_pass_weight, Real) and 0 <= weight <= 1):
             raise ZooError(f"second_pass_weight must be from 0 to 1, not {weight!r}.")

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Protocol, Self
 
 from zoo.audio.conversion import Inlet
@@ -48,13 +47,15 @@ class Streams:
     """A fixed number of slots, whose streams advance together. Any thread may call it."""
 
     def __init__(self, runner: Callable[[int], Runner], slots: int, sample_rate: int) -> None:
-        if not (isinstance(slots, Integral) and 1 <= slots <= MOST_STREAMS):
+        if slots not in range(1, MOST_STREAMS + 1):
             raise ZooError(
                 f"The number of streams must be from 1 to {MOST_STREAMS}, not {slots!r}."
             )
-        self._runner, self._rate, self._lock = runner(slots), sample_rate, threading.RLock()
-        self._slots: list[Stream | None] = [None] * slots
-        self.chunk_ms = 1000 * self._runner.chunk_samples / sample_rate
+        self._runner: Runner = runner(int(slots))
+        self._rate: int = sample_rate
+        self._lock: threading.RLock = threading.RLock()
+        self._slots: list[Stream | None] = [None] * int(slots)
+        self.chunk_ms: float = 1000 * self._runner.chunk_samples / sample_rate
 
     @property
     def free(self) -> int:
