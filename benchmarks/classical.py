@@ -104,9 +104,8 @@ def dtw(count: int = 2400, size: int = 26, band: float = 0.5) -> None:
             "speech-zoo", functools.partial(run, query, jax.device_put(templates), lengths, band)
         )
         peer, expected = timed("librosa", theirs)
-        print(
-            f"  {peer / own:.1f}x; they differ by at most {np.abs(found / np.array(expected) - 1).max():.0e}"
-        )
+        error = np.abs(found / np.array(expected) - 1).max()
+        print(f"  {peer / own:.1f}x; they differ by at most {error:.0e}")
 
 
 def search(model: str, manifest: str, lexicon: Path, texts: list[Path], words: int) -> None:

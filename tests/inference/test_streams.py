@@ -309,6 +309,12 @@ def test_a_pause_ends_an_utterance_when_asked_or_once_the_stream_outgrows_the_mo
     assert [x.time for x in updates if x.endpoint] == pytest.approx([2.56, 4], abs=0.01)
 
 
+def test_a_mocha_that_stalls_at_a_frame_writes_on_after_an_endpoint():
+    updates = run(recognizer_of(**HEADS["mocha"]), np.tile(SPEECH[:16_000], 6))[1]
+    sizes = [len(x.text) for x in updates if x.endpoint]
+    assert len(sizes) > 2 and min(np.diff(sizes)) > 0
+
+
 def test_a_long_stream_keeps_a_bounded_amount_of_audio_and_loses_no_token():
     stream, longest = loudness_model().stream(**RAW), 0
     for samples in [bursts(0.1, 0.4, 0.7, seconds=0.96)] * 70 + [np.zeros(RATE)] * 50:

@@ -151,7 +151,7 @@ class WhisperEngine:
         spans = np.asarray(align((), queries, memories, np.int32(best) % kept, counts, frames))
         attempts, frame_seconds = {}, self.spec.model.frame_seconds
         for row, result in asked.items():
-            count, (tokens, _, own, *_, n_best) = int(counts[row]), ranked[row]
+            count, (tokens, _, own, *_) = int(counts[row]), ranked[row]
             written, scores = found.tokens[best[row], :count], found.token_scores[best[row]]
             times = fit_to_segments(
                 written.tolist(), spans[row, :count], self.tokens, frame_seconds
@@ -159,7 +159,7 @@ class WhisperEngine:
             times = times[written < self.tokens.end][: len(tokens)]
             looping = count == len(scores) or _repeats(self.tokenizer.decode(tokens))
             timed = result._replace(
-                tokens=tokens, frames=times, scores=own, looping=looping, n_best=n_best
+                tokens=tokens, frames=times, scores=own, looping=looping, n_best=ranked[row].n_best
             )
             attempts[row] = Attempt(timed, np.append(own, scores[count : count + 1]).mean())
         return attempts
