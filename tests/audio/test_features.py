@@ -5,6 +5,7 @@ import pytest
 
 from tests.helpers import HELLO, noise
 from zoo.audio import LogMel, Mfcc, Spectrogram, read_audio
+from zoo.audio.room_tone import with_room_tone
 
 SPEECH = read_audio(HELLO)[:20_050] + 1e-2 * noise(20_050)
 STFT = {"n_fft": 512, "win_length": 400, "hop_length": 160}
@@ -53,3 +54,13 @@ def test_a_frame_depends_only_on_its_stated_context(front_end):
     changed[kept] = SPEECH[kept]
     frames = [run(front_end, samples, len(SPEECH))[50] for samples in (changed, SPEECH)]
     np.testing.assert_allclose(*frames, atol=1e-4)
+
+
+def test_room_tone_fills_digital_silence_alone_whatever_the_padding():
+    clip = np.concatenate([np.zeros(1600), noise(3200) / 1000, noise(1600, 1), np.zeros(800)])
+    batch = np.stack([np.pad(clip, (0, 999)), np.zeros(len(clip) + 999)])
+    filled, silent = np.asarray(with_room_tone(batch, np.array([len(clip)] * 2), 160))
+    np.testing.assert_allclose(filled[1600:6400], clip[1600:6400])
+    assert [filled[:1600].std(), filled[6400:7200].std()] == pytest.approx([0.001] * 2, rel=0.1)
+    np.testing.assert_allclose(with_room_tone(clip[None], np.array([7200]), 160)[0], filled[:7200])
+    assert not silent.any()

@@ -143,9 +143,7 @@ def test_words_that_the_lexicon_lacks_are_listed_and_a_missing_lexicon_is_named(
     (tmp_path / "lexicon.txt").write_text(LEXICON.replace("nine N AY1 N\n", ""))
     code, out, err = cli(*command)
     assert (
-        code == 0
-        and "lexicon lacks these words of the training text: 'nine'" in err
-        and "Left out" in out
+        code == 0 and "lacks these words of the training text: 'nine'" in err and "Left out" in out
     )
 
 
@@ -174,6 +172,12 @@ def test_dtw_knows_words_from_one_template_each(cli, tmp_path):
         cli("transcribe", *clips, "--model", tmp_path / "model", "--no-speech-detection")[1]
         == "two\nzero\none\n"
     )
+    recognizer, gap = zoo.load(tmp_path / "model"), np.zeros(16_000, np.float32)
+    several = np.concatenate([x for clip in clips * 2 for x in (zoo.audio.read_audio(clip), gap)])
+    stream = recognizer.stream(speech_detection=False)
+    stream.feed(several, 16_000)
+    whole = recognizer.transcribe(several, sample_rate=16_000, speech_detection=False)
+    assert whole.text == stream.finish().text == "two zero one two zero one"
 
 
 @pytest.mark.long

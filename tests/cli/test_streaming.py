@@ -117,7 +117,7 @@ def test_evaluation_reports_the_latency_and_runs_are_compared_and_drawn(command,
         ["short", "0.00"],
         ["offline", "100.00"],
     ]
-    assert "offline, offline" in (files / "latency.svg").read_text()
+    assert "short (160 ms)" in (files / "latency.svg").read_text()
 
 
 def test_an_unreadable_clip_is_named_and_the_rest_are_timed_by_alignment(command, files):

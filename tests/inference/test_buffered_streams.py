@@ -32,6 +32,7 @@ def said(text, start=0.0, seconds=0.3):
         (said("we ate ice cream"), said("we ate icecream there", 0, 0.42), "there"),
         (said("a long first part"), said("went on", 1.3), "went on"),
         (said("to day"), said("uh Today we go", -0.2, 0.35), "we go"),
+        (said("one two three r g h"), said("a k j h four", 1.0), "four"),
         ([], said("all new"), "all new"),
     ],
 )

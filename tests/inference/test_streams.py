@@ -8,7 +8,7 @@ import pytest
 import soxr
 
 import zoo
-from tests.helpers import HELLO, noise, tiny_model
+from tests.helpers import HELLO, noise, tiny_model, tone
 from zoo import audio, nn
 from zoo.inference.streaming.tracks import Tape
 from zoo.lm import Ngram, NgramLm
@@ -309,6 +309,16 @@ def test_a_pause_ends_an_utterance_when_asked_or_once_the_stream_outgrows_the_mo
     assert [x.time for x in updates if x.endpoint] == pytest.approx([2.56, 4], abs=0.01)
 
 
+def test_a_short_gap_between_tokens_is_no_endpoint_while_the_sound_goes_on():
+    samples = bursts(0.1, seconds=1.5)
+    hum = samples + tone(100, 1.5) / 10 * (np.arange(len(samples)) > 3000)
+    recognizer = loudness_model()
+    recognizer.params["statistics"]["normalize"]["mean"] += 4
+    quiet, humming = (run(recognizer, x, endpoint_ms=300)[1] for x in (samples, hum))
+    times = [next(x.time for x in updates if x.endpoint) for updates in (quiet, humming)]
+    assert times == pytest.approx([0.64, 1.12], abs=0.01)
+
+
 def test_a_mocha_that_stalls_at_a_frame_writes_on_after_an_endpoint():
     updates = run(recognizer_of(**HEADS["mocha"]), np.tile(SPEECH[:16_000], 6))[1]
     sizes = [len(x.text) for x in updates if x.endpoint]
@@ -383,10 +393,11 @@ def test_a_character_of_several_bytes_never_shows_broken():
     ("options", "message"),
     [
         ({"chunk_ms": 100}, "multiples of 40 ms"),
-        ({"chunk_ms": 0}, "above 0"),
-        ({"endpoint_ms": float("nan")}, "above 0"),
+        ({"chunk_ms": 0}, "from 1 to"),
+        ({"endpoint_ms": float("nan")}, "from 200 to"),
         ({"second_pass": True}, "needs an attention decoder"),
         ({"second_pass_weight": 0.2}, "no second_pass"),
+        ({"on_update": "talk.wav"}, "a function"),
         ({"chunk": 320}, "chunk_ms"),
         ({"hotwords": [["a"], ["b"]]}, "share one list"),
     ],

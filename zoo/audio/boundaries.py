@@ -51,6 +51,14 @@ def speech_bounds(levels: Float[np.ndarray, " T"]) -> tuple[float, float]:
     return sounding[0] * FRAME_SECONDS, (sounding[-1] + 1) * FRAME_SECONDS
 
 
+def spoken_stretches(samples: Waveform, sample_rate: int, pause: float) -> list[slice]:
+    """The parts between pauses of this many seconds, each with up to half of one on either side."""
+    sounding = _sounding(np.append(frame_levels(samples, sample_rate), 0), CLEARLY_SPEECH)
+    runs = np.split(sounding, np.flatnonzero(np.diff(sounding) * FRAME_SECONDS > pause) + 1)
+    times = np.array([(run[0], run[-1]) for run in runs]) * FRAME_SECONDS + [-pause / 2, pause / 2]
+    return [slice(*edges) for edges in (times * sample_rate).astype(int).clip(0).tolist()]
+
+
 def _sounding(levels: Float[np.ndarray, " T"], least: float) -> Int[np.ndarray, " S"]:
     background, peak = np.percentile(levels, [5, 99])
     return np.flatnonzero(levels >= np.clip(3 * background, peak * least, peak / 10))

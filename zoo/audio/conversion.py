@@ -140,8 +140,9 @@ class Inlet:
         array = array[:, None] if array.ndim == 1 else array.T if self._channels_first else array
         if not 1 <= array.shape[1] <= MOST_CHANNELS:
             raise AudioError(f"shape {array.shape} is not [samples] or [samples, channels]")
+        if array.dtype.kind == "f":
+            check_finite(array)
         if not (self._is_scaled and array.dtype == np.int32):  # A quiet piece would look 16-bit.
             check_scale(array)
             self._is_scaled = array.dtype == np.int32 and bool(array.any())
-        check_finite(block := to_floats(array))
-        return block
+        return to_floats(array)

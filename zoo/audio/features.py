@@ -1,6 +1,6 @@
 """Front ends: batches of waveforms to frames of features, on the device, in float32."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from zoo.audio.filters import cosine_basis, hann_window, mel_filters
+from zoo.audio.room_tone import with_room_tone
 from zoo.components import Count, Fraction, Positive, Size, component
 from zoo.errors import ZooError
 from zoo.padding import each_row, moments, zero_padding
@@ -25,6 +26,8 @@ class FrontEnd:
     fft_size: Size = 512
     floor: Positive = 1e-8
     """The least power, which bounds the logarithm in digital silence."""
+    room_tone: bool = field(default=False, kw_only=True)
+    """Fills digital silence with the clip's own background. Gaussians and templates need that."""
     periodic_window: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -44,12 +47,14 @@ class FrontEnd:
     @property
     def cannot_stream(self) -> str | None:
         """Why a frame depends on more than its context, if it does."""
-        return None
+        return "a front end's room_tone needs the whole input" if self.room_tone else None
 
     def __call__(
         self, samples: Float[Array, "B N"], lengths: Int[Array, " B"]
     ) -> tuple[Float[Array, "B T F"], Int[Array, " B"]]:
         frames = -(-lengths // self.hop)
+        if self.room_tone:
+            samples = with_room_tone(zero_padding(samples, lengths), lengths, self.hop)
         return self._from_power(self._power(zero_padding(samples, lengths)), frames), frames
 
     def _power(self, samples: Float[Array, "B N"], edge: str = "constant") -> Float[Array, "B T K"]:

@@ -69,6 +69,8 @@ def stream(
         )
     elif not exists(as_path(audio)):
         raise AudioError(f"There is no file {audio}.")
+    elif audio.lower().endswith((".raw", ".pcm")):
+        raise AudioError(f"Raw samples come by stdin: zoo stream - --sample-rate N < {audio}")
     recognizer, updates = zoo.load(model), list["Update"]()
     search |= {"language": language, "prompt": prompt, "speech_detection": speech_detection}
     live = recognizer.stream(updates.append, **search)
@@ -85,6 +87,8 @@ def stream(
                     show(updates.pop(0))
                 if stopped.is_set():
                     break
+        except AudioError as error:
+            raise AudioError(f"{error} Check --encoding." if encoding else str(error)) from None
         finally:  # Audio that breaks off keeps the text up to there.
             live.finish()
             for update in updates:

@@ -69,14 +69,27 @@ def plot_latency(comparison: Comparison, path: PathLike) -> None:
             if name in timed:
                 spread = results["streaming"]["stable_text"]["total"]
                 curves[model].append(point := (spread["median"], error))
-                axes.plot([spread["median"], spread["p90"]], [error] * 2, color=colour, alpha=0.3)
-                axes.annotate(Path(name).name, point, (4, 4), textcoords="offset points")
+                axes.errorbar(
+                    *point,
+                    xerr=[[0], [spread["p90"] - point[0]]],
+                    color=colour,
+                    linewidth=0.6,
+                    capsize=3,
+                )
+                label = f"{Path(name).name} ({results['streaming']['chunk_ms']:g} ms)"
+                axes.annotate(label, point, (5, 5), textcoords="offset points")
             elif "streaming" not in results:
-                axes.axhline(
-                    error, color=colour, linestyle=":", label=f"{Path(name).name}, offline"
+                axes.axhline(error, color=colour, linestyle=":")
+                axes.annotate(
+                    Path(name).name,
+                    (0.01, error),
+                    (0, 3),
+                    axes.get_yaxis_transform(),
+                    "offset points",
                 )
         for model, points in curves.items():
-            axes.plot(*zip(*sorted(points), strict=True), "o-", color=colours[model], label=model)
+            line = zip(*sorted(points), strict=True)
+            axes.plot(*line, "o-", color=colours[model], label="/".join(Path(model).parts[-2:]))
         axes.margins(0.1)
         axes.legend()
 

@@ -17,7 +17,8 @@ from zoo.text import get_normalizer
 
 log = logging.getLogger(__name__)
 WEIGHTS, BONUSES = (0.0, 0.1, 0.2, 0.3, 0.5, 0.8, 1.2), (0.0, 0.5, 1.0, 2.0, 4.0)
-SCALE_FACTORS, HMM_BONUSES = (0.5, 0.7, 1.0, 1.4, 2.0), (-4.0, -2.0, 0.0, 2.0)
+SCALE_FACTORS, HMM_BONUSES = (1.0, 0.7, 1.4, 0.5, 2.0), (0.0, -1.5, 1.5, -3.0)
+"""Around the model's own, which come first and so win a tie."""
 NORMALIZED_SCALE = 0.04
 """A score that is divided by its length takes weights about this much smaller."""
 MOST_TRIALS = 1000
@@ -73,7 +74,8 @@ def _usual_grid(recognizer: Recognizer, options: dict[str, Any]) -> dict[str, Se
     lm = options.get("lm")
     if isinstance(recognizer.model.head, Hmm):
         scales = [recognizer.search.acoustic_scale * x for x in SCALE_FACTORS]
-        grid |= {"acoustic_scale": scales, "length_bonus": HMM_BONUSES}
+        bonuses = [recognizer.search.length_bonus + x for x in HMM_BONUSES]
+        grid |= {"acoustic_scale": scales, "length_bonus": bonuses}
     elif recognizer.has_lm if lm is None else lm not in NO_LM:
         grid |= {"lm_weight": WEIGHTS, "length_bonus": BONUSES}
     if options.get("rescore_lm"):

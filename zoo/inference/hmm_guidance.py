@@ -61,6 +61,9 @@ class HmmGuidance(Guidance):
         words: Any = lexicon or tokenizer
         phones = phone_numbers(tokenizer)
         numbers = dict.fromkeys(range(words.size), 1) if lm is None else _numbers(words, lm)
+        if lexicon and (unused := [x for n, x in enumerate(words.units) if n not in numbers]):
+            message = "%d words of the lexicon are not in the LM, and cannot be written: %s. %s"
+            log.warning(message, len(unused), some(unused), "Give an --lm that has them, or none.")
         vocabulary = [
             (token, number, forms_of(words, token, phones)) for token, number in numbers.items()
         ]

@@ -17,11 +17,12 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Float
 
 from zoo.audio.reading import Clip, Samples, Source
-from zoo.classical import Hmm
+from zoo.classical import Dtw, Hmm
 from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.inference.alignment import Alignment, alignment_of
 from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
+from zoo.inference.dtw_engine import DtwEngine
 from zoo.inference.engines import Engine, compiled
 from zoo.inference.forced_alignment import align
 from zoo.inference.guidance import Guidance
@@ -77,7 +78,9 @@ class Recognizer:
         if isinstance(self.model.head, Hmm):
             self._guidance = guidance = HmmGuidance(placed, place)
             self._engine = HmmEngine(spec, self._mesh, guidance)
-        if spec.whisper is not None:
+        elif isinstance(self.model.head, Dtw):
+            self._engine = DtwEngine(spec, self._mesh, self._guidance)
+        elif spec.whisper is not None:
             parts = bundle.tokenizer, self._mesh, self._guidance
             self._engine = WhisperEngine(spec, spec.whisper, *parts)
 

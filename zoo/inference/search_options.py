@@ -94,8 +94,8 @@ class SearchOptions:
             raise ZooError(f"A decoder's beam holds at most {MOST_DECODER_BEAMS}, not {size}.")
         if model.head is not None and (needs_beam or size > 1) and not model.head.has_walker:
             raise ZooError(
-                "This model's head has no `walker`, so it cannot search with a beam, an LM or "
-                "hotwords. CTC, transducer and attention models can."
+                f"A {type(model.head).__name__} head cannot search with a beam, an LM or hotwords, "
+                "as it has no `walker`. CTC, transducer and attention models can."
             )
         return size
 
@@ -114,7 +114,7 @@ class SearchOptions:
             raise ZooError("This model has no internal LM to subtract. RNN-T, RNA and TDT do.")
         if not isinstance(spec.model.head, Hmm):
             if search.acoustic_scale != 1:
-                raise ZooError("Only an HMM has an acoustic scale. Weigh the LM with lm_weight.")
+                raise ZooError("Only an HMM has an acoustic scale.")
         elif given := [x for x in NOT_FOR_HMMS if getattr(self, x) not in (None, "none")]:
             raise ZooError(
                 f"An HMM's search takes no {given[0]}. CTC, transducer and attention models do."

@@ -48,6 +48,14 @@ def need_aligner(run: Run, kind: type = Hmm) -> Bundle:
     return aligner
 
 
+def check_start(run: Run) -> None:
+    """Refuses a config that needs an earlier model, and has no way to get one."""
+    head, objective = getattr(run.recipe.model, "head", None), run.recipe.objective
+    is_later = isinstance(head, DnnHmm | TandemHmm) or getattr(objective, "triphones", None)
+    if is_later and not run.recipe.earlier:
+        need_aligner(run, DnnHmm if isinstance(head, TandemHmm) else Hmm)
+
+
 def with_lexicon(run: Run) -> Units:
     """The recipe's units. Pronounced words take the lexicon of the data, if they name none."""
     if not isinstance(units := run.recipe.units, PronouncedWords) or units.lexicon:

@@ -84,7 +84,11 @@ def warm_weights(start: WarmStart, model: SpeechModel, tokenizer: Tokenizer) -> 
         return {}
     base = read_model(start.model)
     theirs, parts = base.spec.model, ["normalize", "subsampling", "encoder"]
-    if theirs.ctc == model.ctc and base.tokenizer.stored == tokenizer.stored:
+    if (
+        model.ctc is not None
+        and theirs.ctc == model.ctc
+        and base.tokenizer.stored == tokenizer.stored
+    ):
         parts.append("ctc")
     if theirs.lookahead_frames == model.lookahead_frames:
         parts.append("lookahead")

@@ -8,6 +8,7 @@ from zoo.inference.word_lists import Writer
 from zoo.lm import write_arpa
 from zoo.search import Search
 from zoo.storage.bundle import NGRAM_FILE, ModelSpec
+from zoo.text import PronouncingTokenizer
 from zoo.training.setup import Setup
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,8 @@ def with_own_search(setup: Setup, spec: ModelSpec) -> ModelSpec:
     held_out = {(x.id, x.text) for x in setup.index.held_out}
     lines = (x for path in setup.run.manifests("train") for x in read_manifest(path))
     texts = (x.text for x in lines if x.text and (x.id, x.text) not in held_out)
+    if isinstance(words := setup.tokenizer, PronouncingTokenizer):
+        texts = (text for text in texts if not words.uncovered(spec.labels(text)))
     built = recipe.ngram.build(texts, Writer.of(spec, setup.tokenizer).subwords)
     write_arpa(workdir / NGRAM_FILE, built)
     log.info("Built an LM of %d n-grams.", sum(len(section.grams) for section in built.sections))

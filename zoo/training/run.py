@@ -8,7 +8,6 @@ from pathlib import Path
 
 import jax
 
-from zoo.classical import DnnHmm
 from zoo.classical.objectives import Fitting
 from zoo.components import from_json, to_json
 from zoo.data.sources import DataSource
@@ -17,7 +16,7 @@ from zoo.files import PathLike, as_path
 from zoo.models import Variables
 from zoo.runtime import keep_compilations, on_cpu
 from zoo.storage.checkpoints import saved_steps
-from zoo.training.aligners import aligner_name, need_aligner
+from zoo.training.aligners import aligner_name
 from zoo.training.config import read_config
 from zoo.training.fitting import Fitter
 from zoo.training.hosts import is_first_host, join_hosts, on_every_host, on_first_host
@@ -109,8 +108,6 @@ def _train_earlier(run: Run) -> None:
             raise ZooError(f"The config {recipe.earlier} comes before itself.")
         log.info("First comes %s, in %s.", recipe.earlier, folder)
         train(earlier, folder, list(map(str, run.data)))
-    elif isinstance(getattr(recipe.model, "head", None), DnnHmm):
-        need_aligner(run)
 
 
 def _open(

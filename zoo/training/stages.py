@@ -33,7 +33,13 @@ from zoo.text import (
     find_tokenizer,
     language_code,
 )
-from zoo.training.aligners import aligner_name, need_aligner, read_aligner, with_lexicon
+from zoo.training.aligners import (
+    aligner_name,
+    check_start,
+    need_aligner,
+    read_aligner,
+    with_lexicon,
+)
 from zoo.training.borrowed_lm import read_lm, with_lm, with_lm_weights
 from zoo.training.clustering import cluster_centres, with_teacher
 from zoo.training.finetuning import fit_labels, read_base, unstated_language, warm_weights
@@ -54,6 +60,8 @@ def run_stages(run: Run, resuming: bool) -> Variables:
     workdir, recipe = run.workdir, run.recipe
     if resuming and Index.is_in(workdir / INDEX):
         return {}
+    if not resuming:
+        check_start(run)
     for source in run.data:
         if source.tfds is not None:
             for packed in pack_tfds(source.tfds, source.folder(workdir), Packing()):
@@ -77,7 +85,7 @@ def run_stages(run: Run, resuming: bool) -> Variables:
 
     spec = setup.spec
     longest = max(spec.max_seconds, max(shape.samples for shape in setup.plan.shapes) / setup.rate)
-    if isinstance(spec.model.head, Dtw):  # Each piece of a recording would give a word.
+    if isinstance(spec.model.head, Dtw):  # A cut within a word would give two.
         longest = max(2 * longest, DTW_SECONDS)
     languages = spec.languages  # A Whisper's are fixed, and any other model's may grow.
     is_new_head = not (isinstance(recipe.model, Pretrained) and recipe.model.head == "keep")
@@ -208,7 +216,7 @@ def _report_uncovered(setup: Setup, split: str, utterances: Iterable[Utterance])
         listed = some([repr(part) for part in uncovered], 100)
         fault = "The tokenizer cannot write these parts"
         if isinstance(setup.tokenizer, PronouncingTokenizer):
-            fault = "The lexicon lacks these words"
+            fault = "The model's lexicon, read when its first stage began, lacks these words"
         log.warning("%s of the %s text: %s.", fault, split, listed)
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Levenshtein, Postfix
 
 from zoo.inference.transcript import Passage, Word
 from zoo.text import get_normalizer
@@ -50,11 +50,12 @@ def after(committed: Sequence[Said], heard: Sequence[Said]) -> list[Said]:
         for shift in (-2 * SLACK_SECONDS, 0, SLACK_SECONDS)
     )
 
-    def misfit(count: int) -> tuple[int, int]:
+    def misfit(count: int) -> tuple[int, int, int]:
         again = " ".join(x.key for x in heard[:count])
         # Past half of the letters, one bad fit is no better than another.
         distance = Levenshtein.distance(known, again[-COMPARED:], score_cutoff=len(known) // 2)
-        return distance, abs(count - likely)
+        shared = Postfix.similarity([x.key for x in committed], [x.key for x in heard[:count]])
+        return -shared, distance, abs(count - likely)
 
     return list(heard[min(range(least, most + 1), key=misfit) :])
 

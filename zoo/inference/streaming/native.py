@@ -11,6 +11,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float
 
+from zoo.audio.pauses import FRAME_SECONDS, frame_levels
 from zoo.inference.batching import may_hold_speech
 from zoo.inference.engines import Recognized
 from zoo.inference.guidance import Guidance
@@ -18,7 +19,7 @@ from zoo.inference.options import Options
 from zoo.inference.ranking import rank
 from zoo.inference.speech_detection import compile_detector, is_invented, latest_speech
 from zoo.inference.streaming.programs import Stepper
-from zoo.inference.streaming.settings import StreamOptions
+from zoo.inference.streaming.settings import USUAL_ENDPOINT_MS, StreamOptions
 from zoo.inference.streaming.tracks import Track
 from zoo.inference.streaming.utterances import Label, Utterance, recognized
 from zoo.inference.transcript import Passage, Transcript
@@ -37,6 +38,8 @@ from zoo.text.tokenizers import BROKEN
 
 LONG_SECONDS = 15
 """After this, or the model's longest input, half the pause ends an utterance. At twice, any."""
+QUIET = 0.1
+"""As a share of the utterance's peak level."""
 LEAD_SECONDS = 0.6
 """What a second pass hears before the first token."""
 LIKELY_SPEECH, SURE_OF_SPEECH = 0.5, 0.99
@@ -156,9 +159,16 @@ class NativeRunner:
         is_asked = settings.endpoint_ms or settings.second_pass
         if track.is_over or not (is_asked or track.position > self._spec.max_seconds * self._rate):
             return False
-        if utterance.frames >= self._long:
-            return utterance.frames >= 2 * self._long or pause >= settings.pause_seconds / 2
-        return bool(utterance.best) and pause >= settings.pause_seconds
+        is_long = utterance.frames >= self._long
+        wanted = settings.pause_seconds / (1 + is_long)
+        if pause < wanted or not (is_long or utterance.best):
+            return utterance.frames >= 2 * self._long
+        # A long word leaves a gap between tokens too, so a short pause has to be quiet as well.
+        levels = frame_levels(track.audio.read(utterance.start, track.position), self._rate)
+        is_quiet = levels[-round(wanted / FRAME_SECONDS) :].max(initial=0) <= QUIET * levels.max(
+            initial=0
+        )
+        return is_quiet or pause >= USUAL_ENDPOINT_MS / 1000 or utterance.frames >= 2 * self._long
 
     def _once_flushed(self, ending: dict[int, NativeTrack], heard: Heard) -> dict[int, NativeTrack]:
         """A decoder's beam may only be waiting. Those that stay silent when made to finish."""

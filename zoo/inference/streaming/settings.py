@@ -14,7 +14,7 @@ from zoo.models.stepping import first_pass, in_chunks
 from zoo.storage.bundle import ModelSpec
 
 log = logging.getLogger(__name__)
-USUAL_CHUNK_MS, USUAL_ENDPOINT_MS, MOST_MS = 320, 800, 30_000
+USUAL_CHUNK_MS, USUAL_ENDPOINT_MS, LEAST_ENDPOINT_MS, MOST_MS = 320, 800, 200, 30_000
 NATIVE = "Those with SpeechModel.streaming or a causal encoder do, such as an4/streaming_rnnt."
 
 
@@ -31,10 +31,12 @@ class StreamOptions:
     """Its share of the recogniser's score."""
 
     def __post_init__(self) -> None:
-        for name in ("chunk_ms", "endpoint_ms"):
+        for name, least in ("chunk_ms", 1), ("endpoint_ms", LEAST_ENDPOINT_MS):
             value = getattr(self, name)
-            if not (value is None or (isinstance(value, Real) and 0 < float(value) <= MOST_MS)):
-                raise ZooError(f"{name} must be above 0 and at most {MOST_MS}, not {value!r}.")
+            if not (
+                value is None or (isinstance(value, Real) and least <= float(value) <= MOST_MS)
+            ):
+                raise ZooError(f"{name} must be from {least} to {MOST_MS}, not {value!r}.")
         if not (isinstance(weight := self.second_pass_weight, Real) and 0 <= weight <= 1):
             raise ZooError(f"second_pass_weight must be from 0 to 1, not {weight!r}.")
         if not self.second_pass and weight != StreamOptions.second_pass_weight:

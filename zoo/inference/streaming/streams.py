@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -64,6 +65,10 @@ class Streams:
 
     def open(self, on_update: Callable[[Update], object] | None = None) -> "Stream":
         """`on_update` is called after each of the stream's chunks."""
+        if not (on_update is None or callable(on_update)):
+            raise ZooError(
+                "A stream is opened with a function for its updates, and then fed audio."
+            )
         with self._lock:
             if not self.free:
                 raise ZooError(
@@ -82,9 +87,10 @@ class Streams:
                 seconds, moved = time.perf_counter() - began, list(filter(None, due))
                 for stream in moved:
                     stream._publish(seconds)
-                for stream in moved:  # One that raises leaves every stream whole.
-                    if stream._on_update:
-                        stream._on_update(stream.latest)
+                with ExitStack() as calls:  # If one raises, the others are still called.
+                    for stream in reversed(moved):
+                        if stream._on_update:
+                            calls.callback(stream._on_update, stream.latest)
 
 
 class Stream:
@@ -109,6 +115,8 @@ class Stream:
         """Runs the rest, and frees the slot. Returns the final update."""
         self.end()
         self._owner.advance()
+        if not self.latest.final:
+            raise ZooError("This stream was closed, so it cannot be finished.")
         return self.latest
 
     def push(self, samples: Any, sample_rate: int | None = None) -> None:
