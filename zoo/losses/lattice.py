@@ -230,7 +230,8 @@ def _occupancies(saved: tuple, cotangent: Float[Array, " B"]) -> tuple[Array, No
     of_arcs = jnp.stack([of_move(kind) for kind in range(len(moves))], 1)
     of_states = scaled(of_states)
     of_last = jax.vmap(operator.getitem, (1, 0))(of_states, lengths - 1)
-    of_last = of_last if len(lattice.last) > 1 else of_last.sum(0, keepdims=True)
+    if of_last.shape != lattice.last.shape:  # The rows share it.
+        of_last = of_last.sum(0).reshape(lattice.last.shape)
     of_arcs = of_arcs if lattice.arcs.ndim == 4 else of_arcs.sum(0)
     return (
         of_states,
