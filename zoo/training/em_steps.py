@@ -31,7 +31,7 @@ from zoo.training.frames import Corpus, aligned_contexts, filled, observed_clips
 from zoo.training.setup import Setup
 
 log = logging.getLogger(__name__)
-FLAT_STEPS, FIRST_LOOP = 3, 0.7
+FLAT_STEPS, FIRST_LOOP, LEAST_VARIANCE = 3, 0.7, 1e-6
 MOST_PHONES, PROJECTED_CLIPS = 256, 500
 
 
@@ -66,17 +66,15 @@ class EmSteps:
         self._corpus = Corpus(setup, self.model, filled(self.model, self._known), mesh)
         clips = self._corpus.clips
         total = np.sum([_powers(clip).sum(0) for clip in clips], 0)
-        self._overall = Mixtures(
-            np.ones((1, 1)), *np.ones((2, 1, 1, clips[0].shape[1]))
-        ).reestimated(total[None, None], np.array(1e-6))
+        ones = np.ones((1, 1, clips[0].shape[1]))
+        single = Mixtures(ones[..., 0], ones, ones)
+        self._overall = single.reestimated(total[None, None], LEAST_VARIANCE * ones[0, 0])
         self._floor = self._em.variance_floor * self._overall.variances[0, 0]
         if resuming:
             own, tables = known["params"]["head"], known["statistics"]["head"]
             mixtures = Mixtures(*(own[name] for name in Mixtures._fields)).trimmed()
-            self._tying, self._parameters = (
-                np.rint(tables["tying"]).astype(int),
-                Parameters(mixtures, tables["loops"]),
-            )
+            self._tying = np.rint(tables["tying"]).astype(int)
+            self._parameters = Parameters(mixtures, tables["loops"])
             return
         self._tying = monophone_tying(phones)
         if aligner is None:
@@ -91,14 +89,10 @@ class EmSteps:
         viterbi = self._em.algorithm == "viterbi" and not (self._is_flat and number <= FLAT_STEPS)
         self._parameters = jax.tree.map(np.float32, self._parameters)
         run, tying = accumulator(self._mesh, viterbi), self._tying.ravel().astype(np.int32)
-        pending = (
-            run(self._parameters, *frames, graph, tying[graph.contexts])
-            for _, frames, graph in self._corpus.batches()
-        )
-        found = functools.reduce(
-            lambda a, b: jax.tree.map(lambda x, y: np.float64(x) + np.asarray(y), a, b), pending
-        )
-        found = jax.tree.map(np.float64, found)
+        found: Any = Statistics(0, 0, 0, 0)
+        for _, batch, graph in self._corpus.batches():
+            own = run(self._parameters, *batch, graph, tying[graph.contexts])
+            found = jax.tree.map(lambda total, x: total + np.asarray(x, np.float64), found, own)
         if not (frames := found.moments[..., 0].sum()):
             raise ZooError("No training clip is long enough for its text.")
         metrics = {
