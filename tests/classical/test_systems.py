@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 import zoo
-from tests.helpers import digit_rows, logged, read_jsonl, run_zoo, write_jsonl
+from tests.helpers import digit_rows, logged, noise, read_jsonl, run_zoo, write_jsonl
 from zoo.data.manifests import read_manifest
 
 pytestmark = pytest.mark.slow
@@ -151,7 +151,8 @@ def test_dtw_knows_words_from_one_template_each(cli, tmp_path):
     def write(name, tones, stretch):
         times = np.arange(int(1600 * stretch)) / 8000
         word = np.concatenate([np.sin(2 * np.pi * hertz * times) / 3 for hertz in tones])
-        soundfile.write(tmp_path / "recordings" / f"{name}.wav", np.pad(word, 900), 8000)
+        samples = np.pad(word, 900) + noise(len(word) + 1800, len(word)) / 1000
+        soundfile.write(tmp_path / "recordings" / f"{name}.wav", samples, 8000)
 
     (tmp_path / "recordings").mkdir()
     for digit, tones in enumerate([(300, 900), (900, 300), (500, 1500, 500)]):

@@ -105,7 +105,7 @@ def test_a_conformer_layer_has_the_papers_order_and_half_steps():
 
     y = x + part(nn.FeedForward(16, "swish"), "first_feed_forward", x) / 2
     y += part(nn.Attention(8, 2, "relative"), "attention", y, mask)[0]
-    y += part(ConvolutionModule(3), "convolution", y, None)
+    y += part(ConvolutionModule(3), "convolution", y, mask)
     y += part(nn.FeedForward(16, "swish"), "second_feed_forward", y) / 2
     found = layer.apply({"params": weights}, x, mask)
     np.testing.assert_allclose(found, norm(y, "final_norm"), atol=1e-4)

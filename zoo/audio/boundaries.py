@@ -52,11 +52,16 @@ def speech_bounds(levels: Float[np.ndarray, " T"]) -> tuple[float, float]:
 
 
 def spoken_stretches(samples: Waveform, sample_rate: int, pause: float) -> list[slice]:
-    """The parts between pauses of this many seconds, each with up to half of one on either side."""
+    """The parts between pauses of this many seconds, each with up to half of one on either side.
+
+    They have no digital silence at their edges.
+    """
     sounding = _sounding(np.append(frame_levels(samples, sample_rate), 0), CLEARLY_SPEECH)
     runs = np.split(sounding, np.flatnonzero(np.diff(sounding) * FRAME_SECONDS > pause) + 1)
     times = np.array([(run[0], run[-1]) for run in runs]) * FRAME_SECONDS + [-pause / 2, pause / 2]
-    return [slice(*edges) for edges in (times * sample_rate).astype(int).clip(0).tolist()]
+    edges = (times * sample_rate).astype(int).clip(0).tolist()
+    live = (start + np.flatnonzero(abs(samples[start:end]) >= 2**-16) for start, end in edges)
+    return [slice(int(places[0]), int(places[-1]) + 1) for places in live if len(places)]
 
 
 def _sounding(levels: Float[np.ndarray, " T"], least: float) -> Int[np.ndarray, " S"]:

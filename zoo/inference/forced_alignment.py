@@ -42,7 +42,7 @@ def align(
     spec, model = bundle.spec, bundle.spec.model
     if not can_align(model):
         raise ZooError(
-            "This model cannot align a text. That takes an HMM, or CTC or a transducer, as in "
+            "This model cannot align a text. That takes an HMM, or a CTC or transducer head as in "
             "facebook/wav2vec2-base-960h (English) or nvidia/parakeet-tdt-0.6b-v3 (25 languages)."
         )
     text = _checked(text)
