@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hmmlearn import hmm
 
 from tests.helpers import noise
 from zoo.classical import Graph, Mixtures, Parameters, Triphones, expectations, maximized
@@ -33,6 +32,7 @@ expect = jax.jit(expectations, static_argnames="viterbi")
 
 
 def peer(first, transitions):
+    hmm = pytest.importorskip("hmmlearn.hmm", reason="hmmlearn has no wheel for this Python")
     model = hmm.GMMHMM(STATES, 2, n_iter=1, init_params="", params="tmcw")
     model.startprob_, model.transmat_ = first, transitions
     model.weights_, model.means_, model.covars_ = (np.float64(x) for x in MIXTURES)

@@ -28,7 +28,7 @@ MOST_CHARACTERS = 1_000_000
 """About 18 hours of speech."""
 MOST_LETTERS_PER_SECOND = 35
 """Fast speech has about 20."""
-DOUBTFUL, DOUBTFUL_PHONES, DOUBTFUL_RUN = 0.3, 0.15, 8
+DOUBTFUL, DOUBTFUL_RUN = 0.3, 8
 
 
 def align(
@@ -71,9 +71,7 @@ def align(
             "%s %d of the words, so their times are estimates: %s.",
             *(fault, len(unspelt), some(list(dict.fromkeys(unspelt)), 10)),
         )
-    _warn_of_mismatch(
-        source, times[spelt], confidences[spelt], DOUBTFUL if phones is None else DOUBTFUL_PHONES
-    )
+    _warn_of_mismatch(source, times[spelt], confidences[spelt])
     segments = segments_of(text, found, times, confidences, language, phones)
     return Transcript(text, language, duration, tuple(segments))
 
@@ -147,15 +145,14 @@ def _warn_of_mismatch(
     source: Source,
     times: Float[np.ndarray, "W 2"],
     confidences: Float[np.ndarray, " W"],
-    least: float,
 ) -> None:
-    doubtful = confidences < least
+    doubtful = confidences < DOUBTFUL
     passages = [(first, end) for first, end in runs_of(doubtful) if end - first >= DOUBTFUL_RUN]
     if 2 * doubtful.sum() > len(doubtful):
         log.warning(
             "The text does not match %s: %d of %d words have a confidence under %g. Check that "
             "the two belong together, and that the model knows their language.",
-            *(source, doubtful.sum(), len(doubtful), least),
+            *(source, doubtful.sum(), len(doubtful), DOUBTFUL),
         )
     elif passages:
         places = [f"{end - first} words at {times[first, 0]:.1f} s" for first, end in passages]
