@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
@@ -15,7 +16,7 @@ from zoo.classical.graphs import STATES
 from zoo.classical.mixtures import Mixtures, log_densities
 from zoo.components import Range, Size, component
 from zoo.losses import cross_entropy
-from zoo.models import Head, Targets
+from zoo.models import Head, Targets, Variables
 from zoo.nn import Linear
 from zoo.padding import zero_padding
 
@@ -134,6 +135,12 @@ class TandemHmm(GmmHmm):
     def observe(self, states: Float[Array, "B T D"]) -> Float[Array, "B T2 F"]:
         centred = _log_posteriors(self.output, states, self.outputs) - self.centre
         return jnp.dot(centred, self.basis, precision="highest")
+
+
+def tables_of(variables: Variables) -> tuple[Int[np.ndarray, "N N N 3"], Float[np.ndarray, " P"]]:
+    """An HMM's state for each context, and each state's probability of staying, on the host."""
+    tables = variables["statistics"]["head"]
+    return np.rint(tables["tying"]).astype(np.int32), np.asarray(tables["loops"])
 
 
 def speaker_mean(total: Any, frames: Any) -> Any:

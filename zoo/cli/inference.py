@@ -71,9 +71,7 @@ def transcribe(
 
     if not any(exists(as_path(name)) for name in audio):  # Say so before a model is downloaded.
         raise AudioError("\n".join(f"There is no file {name}." for name in audio))
-    format = format or ("jsonl" if "n_best" in search else "txt")
-    if "n_best" in search and format != "jsonl":
-        raise ZooError(f"Only --format jsonl can hold an n-best list, not {format}.")
+    format = options.format_for(search, format)
     if output_dir is not None:
         output_dir.mkdir(parents=True, exist_ok=True)
     elif format in SUBTITLES and len(audio) > 1:

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from zoo.errors import ZooError
+
 Command = Callable[..., None]
 Model = Annotated[
     str,
@@ -100,3 +102,11 @@ def with_search(*names: str) -> Callable[[Command], Command]:
         return run
 
     return decorate
+
+
+def format_for(search: dict[str, Any], given: Any) -> Any:
+    """The --format that was given, or else the plainest that holds what the search lists."""
+    format = given or ("jsonl" if "n_best" in search else "txt")
+    if "n_best" in search and format != "jsonl":
+        raise ZooError(f"Only --format jsonl can hold an n-best list, not {format}.")
+    return format

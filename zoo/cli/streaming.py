@@ -51,9 +51,7 @@ def stream(
     from zoo.audio.records import exists
     from zoo.files import as_path
 
-    format = format or ("jsonl" if "n_best" in search else "txt")
-    if "n_best" in search and format != "jsonl":
-        raise ZooError("Only --format jsonl can hold an n-best list.")
+    format = options.format_for(search, format)
     pipe, rate = None, 16_000 if sample_rate is None else sample_rate
     if audio == "-":
         if sys.stdin.isatty():

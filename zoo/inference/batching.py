@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -115,7 +115,12 @@ def pad_batch(
 ) -> tuple[Float[np.ndarray, "B N"], Int[np.ndarray, " B"]]:
     """Pads to a power of two rows on each device, or to the batch size if that is less."""
     rows = devices << (-(-len(pieces) // devices) - 1).bit_length()
-    rows = min(rows, round_up(batch_size, devices))
+    return stack_pieces(pieces, min(rows, round_up(batch_size, devices)), length)
+
+
+def stack_pieces(
+    pieces: Sequence[Waveform], rows: int, length: int
+) -> tuple[Float[np.ndarray, "B N"], Int[np.ndarray, " B"]]:
     samples, lengths = np.zeros((rows, length), np.float32), np.zeros(rows, np.int32)
     for row, piece in enumerate(pieces):
         samples[row, : len(piece)], lengths[row] = piece, len(piece)

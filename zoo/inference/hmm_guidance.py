@@ -3,10 +3,9 @@
 import logging
 from typing import Any
 
-import numpy as np
-
 from zoo.classical.decoding import Network
 from zoo.classical.graphs import Forms
+from zoo.classical.heads import tables_of
 from zoo.errors import ZooError, some
 from zoo.inference.guidance import Guidance
 from zoo.inference.language_models import Lm
@@ -67,9 +66,9 @@ class HmmGuidance(Guidance):
         vocabulary = [
             (token, number, forms_of(words, token, phones)) for token, number in numbers.items()
         ]
-        tables, head = variables["statistics"]["head"], spec.model.head
-        tying, ngrams = np.rint(tables["tying"]).astype(np.int32), getattr(lm, "tables", None)
-        return self._place(Network.of(vocabulary, tying, tables["loops"], head.silence, ngrams))  # type: ignore[union-attr]
+        head: Any = spec.model.head
+        ngrams = getattr(lm, "tables", None)
+        return self._place(Network.of(vocabulary, *tables_of(variables), head.silence, ngrams))
 
 
 def _numbers(words: PronouncingTokenizer, lm: Lm) -> dict[int, int]:

@@ -13,7 +13,7 @@ from jaxtyping import Float
 from zoo.audio.reading import Waveform
 from zoo.classical.heads import speaker_mean
 from zoo.classical.programs import observe
-from zoo.inference.batching import pad_batch
+from zoo.inference.batching import stack_pieces
 from zoo.inference.engines import compiled
 from zoo.models import SpeechModel, Variables
 
@@ -30,9 +30,8 @@ def observe_each(
             model.front_end.sample_rate
             << (max(map(len, batch)) // model.front_end.sample_rate).bit_length()
         )
-        filled = batch + [batch[0][:0]] * (rows - len(batch))
         values, counts = jax.device_get(
-            run(variables, *pad_batch(filled, model.window or length, rows, mesh.size))
+            run(variables, *stack_pieces(batch, rows, model.window or length))
         )
         yield from (own[:count] for own, count, _ in zip(values, counts, batch, strict=False))
 

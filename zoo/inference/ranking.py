@@ -11,7 +11,6 @@ from zoo.inference.options import Options
 from zoo.inference.transcript import Hypothesis
 from zoo.search import Hypotheses
 from zoo.search.lexicons import UNFINISHED
-from zoo.text.tokenizers import BROKEN
 
 
 class Winner(NamedTuple):
@@ -38,8 +37,7 @@ def rank(
     if kept == 1 and not options.n_best:
         return list(map(Winner, range(count), results))
 
-    decode = guidance.tokenizer_for(options).decode
-    texts = [" ".join(decode(x.tokens).replace(BROKEN, "").split()) for x in results]
+    texts = [guidance.tokenizer_for(options).plain_text(x.tokens) for x in results]
     sizes = {
         "none": 1,
         "tokens": found.lengths[:count] + 1,

@@ -25,6 +25,10 @@ class Tokenizer:
     def decode(self, tokens: Sequence[int]) -> str:
         raise NotImplementedError
 
+    def plain_text(self, tokens: Sequence[int]) -> str:
+        """With single spaces, and without broken bytes."""
+        return " ".join(self.decode(tokens).replace(BROKEN, "").split())
+
     def spell(self, tokens: Sequence[int]) -> Iterator[tuple[str, range]]:
         """The decoded text bit by bit, each bit with the places of the tokens that wrote it.
 

@@ -9,7 +9,7 @@ from zoo.classical import DnnHmm, Hmm, TandemHmm
 from zoo.errors import ZooError
 from zoo.files import is_remote
 from zoo.inference.loading import read_own
-from zoo.models import SpeechModel, Variables
+from zoo.models import SpeechModel
 from zoo.storage.bundle import Bundle
 from zoo.storage.checkpoints import saved_steps
 from zoo.text import PronouncedWords, Units
@@ -19,13 +19,13 @@ from zoo.training.workdir import EARLIER, Run
 
 def aligner_name(run: Run) -> str | None:
     """The HMM that `--init` named, or else the workdir's own earlier stage if that is there."""
-    model, start = run.recipe.model, run.recipe.warm_start
-    if not (isinstance(model, SpeechModel) and isinstance(model.head, Hmm)):
+    head, start = run.recipe.head, run.recipe.warm_start
+    if not isinstance(head, Hmm):
         return None
     named = read_own(start.model) if start and start.model else None
     if isinstance(named, Bundle) and isinstance(named.spec.model.head, Hmm):
         return start.model  # type: ignore[union-attr]
-    if start and start.model and not isinstance(model.head, DnnHmm):
+    if start and start.model and not isinstance(head, DnnHmm):
         raise ZooError(f"{start.model} is not an HMM, so it cannot align the data for this config.")
     return (
         str(run.workdir / EARLIER)
@@ -50,7 +50,7 @@ def need_aligner(run: Run, kind: type = Hmm) -> Bundle:
 
 def check_start(run: Run) -> None:
     """Refuses a config that needs an earlier model, and has no way to get one."""
-    head, objective = getattr(run.recipe.model, "head", None), run.recipe.objective
+    head, objective = run.recipe.head, run.recipe.objective
     is_later = isinstance(head, DnnHmm | TandemHmm) or getattr(objective, "triphones", None)
     if is_later and not run.recipe.earlier:
         need_aligner(run, DnnHmm if isinstance(head, TandemHmm) else Hmm)
@@ -80,7 +80,3 @@ def subframes_for(model: SpeechModel, aligner: SpeechModel) -> int:
             f"{1000 * theirs:g} ms of the model that aligns its data."
         )
     return count
-
-
-def tables_of(variables: Variables) -> dict[str, np.ndarray]:
-    return {name: np.asarray(variables["statistics"]["head"][name]) for name in ("tying", "loops")}

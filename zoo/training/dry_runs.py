@@ -106,7 +106,7 @@ def dry_run(
             modality = modality_of(recipe)
             given = modality.run_stages(run, False)
             (setup := modality.read_setup(run)).describe()
-            if isinstance(getattr(recipe.model, "head", None), ClassicalHead):
+            if isinstance(recipe.head, ClassicalHead):
                 return ClassicalDryRun(len(setup.index), setup.index.left_out)
             variables = _first_weights(setup, modality.starting_weights(setup, given))
             return (

@@ -21,6 +21,7 @@ from zoo.classical import (
     expectations,
     maximized,
 )
+from zoo.classical.heads import tables_of
 from zoo.classical.tying import monophone_tying
 from zoo.errors import ZooError
 from zoo.models import Variables
@@ -71,10 +72,9 @@ class EmSteps:
         self._overall = single.reestimated(total[None, None], LEAST_VARIANCE * ones[0, 0])
         self._floor = self._em.variance_floor * self._overall.variances[0, 0]
         if resuming:
-            own, tables = known["params"]["head"], known["statistics"]["head"]
-            mixtures = Mixtures(*(own[name] for name in Mixtures._fields)).trimmed()
-            self._tying = np.rint(tables["tying"]).astype(int)
-            self._parameters = Parameters(mixtures, tables["loops"])
+            mixtures = Mixtures(**{x: known["params"]["head"][x] for x in Mixtures._fields})
+            self._tying, loops = tables_of(known)
+            self._parameters = Parameters(mixtures.trimmed(), loops)
             return
         self._tying = monophone_tying(phones)
         if aligner is None:

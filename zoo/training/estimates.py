@@ -92,11 +92,7 @@ def estimate(
     if not 1 <= devices <= MOST_DEVICES:
         raise ZooError(f"The number of devices must be from 1 to {MOST_DEVICES}, not {devices}.")
     recipe = recipe_of(config, bindings)
-    if (
-        not recipe.hears
-        or recipe.fusion
-        or isinstance(getattr(recipe.model, "head", None), ClassicalHead)
-    ):
+    if not recipe.hears or recipe.fusion or isinstance(recipe.head, ClassicalHead):
         raise ZooError(
             "--devices estimates no language model, fused model, HMM or DTW. Use --dry-run alone."
         )

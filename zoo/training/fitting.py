@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-import signal
 import time
 from contextlib import ExitStack, closing
 from typing import Protocol
@@ -20,7 +19,7 @@ from zoo.training.mesh import Layout
 from zoo.training.metrics import MetricsWriter
 from zoo.training.scoring import ErrorRate
 from zoo.training.setup import Setup
-from zoo.training.signals import preemption
+from zoo.training.signals import exit_after_saving, preemption
 from zoo.training.templates import TemplateSteps
 
 log = logging.getLogger(__name__)
@@ -83,5 +82,4 @@ class Fitter:
                     ", ".join([*status, score.description] if score else status),
                 )
                 if is_preempted(step) and step < last:
-                    log.info("Stopped by SIGTERM, and saved step %d. Run it again to resume.", step)
-                    raise SystemExit(128 + signal.SIGTERM)
+                    exit_after_saving(step)

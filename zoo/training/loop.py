@@ -1,7 +1,6 @@
 """The training loop: jitted over the mesh, with dev scores and checkpoints on the way."""
 
 import logging
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -23,7 +22,7 @@ from zoo.training.metrics import MetricsWriter
 from zoo.training.modalities import AnySetup, modality_of
 from zoo.training.programs import Programs
 from zoo.training.recipe import Pretrained
-from zoo.training.signals import preemption, profiling
+from zoo.training.signals import exit_after_saving, preemption, profiling
 from zoo.training.step import TrainState
 from zoo.training.trainable import trainable
 
@@ -97,8 +96,7 @@ class Trainer:
             message = "%d times, a clip had more tokens than frames and was passed over. %s"
             log.warning(message, unaligned, "Subsample less, or use larger units.")
         if stopping:
-            log.info("Stopped by SIGTERM, and saved step %d. Run it again to resume.", step)
-            raise SystemExit(128 + signal.SIGTERM)
+            exit_after_saving(step)
 
     def _start(
         self, first: int, last: int, given: Variables

@@ -11,7 +11,7 @@ from zoo.data.noise import Noise
 from zoo.data.plan import Batching
 from zoo.errors import ZooError
 from zoo.lm import Ngram
-from zoo.models import LoRA, NextToken, Objective, SpeechModel, Supervised
+from zoo.models import Head, LoRA, NextToken, Objective, SpeechModel, Supervised
 from zoo.nn import DeepFusion, FusedDecoder, Gate, LanguageModel
 from zoo.search import Search
 from zoo.text import NORMALIZERS, Characters, LabelTransform, PronouncedWords, Units
@@ -126,8 +126,7 @@ class Recipe:
             )
 
     def _check_classical(self) -> None:
-        head = self.model.head if isinstance(self.model, SpeechModel) else None
-        is_fitted = isinstance(self.objective, Fitting)
+        head, is_fitted = self.head, isinstance(self.objective, Fitting)
         if isinstance(head, Hmm) != isinstance(self.units, PronouncedWords):
             raise ZooError("An HMM head and Recipe.units = @PronouncedWords() go together.")
         if self.earlier and not isinstance(head, Hmm):
@@ -166,6 +165,11 @@ class Recipe:
     def hears(self) -> bool:
         """Whether it trains on audio, as all but a language model do."""
         return not isinstance(self.model, LanguageModel)
+
+    @property
+    def head(self) -> Head | None:
+        """The `SpeechModel.head` of a config with its own architecture."""
+        return self.model.head if isinstance(self.model, SpeechModel) else None
 
     @property
     def origin(self) -> Pretrained | WarmStart | None:

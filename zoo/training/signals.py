@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 from jax.experimental import multihost_utils
@@ -59,3 +59,8 @@ def profiling(workdir: Path, first: int | None) -> Iterator[Any]:
 
     with _watching(signal.SIGUSR1) as asked, ExitStack() as trace:
         yield before
+
+
+def exit_after_saving(step: int) -> NoReturn:
+    log.info("Stopped by SIGTERM, and saved step %d. Run it again to resume.", step)
+    raise SystemExit(128 + signal.SIGTERM)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rapidfuzz.distance import Levenshtein, Postfix
+from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
 from zoo.inference.transcript import Passage, Word
 from zoo.text import get_normalizer
@@ -62,5 +62,4 @@ def after(committed: Sequence[Said], heard: Sequence[Said]) -> list[Said]:
 
 def agreeing(earlier: Sequence[Said], later: Sequence[Said]) -> int:
     """How many words they start alike with."""
-    pairs = zip(earlier, later, strict=False)
-    return sum(1 for _ in itertools.takewhile(lambda pair: pair[0].key == pair[1].key, pairs))
+    return Prefix.similarity([x.key for x in earlier], [x.key for x in later])

@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 
 from zoo.audio.reading import Waveform
 from zoo.errors import ZooError
-from zoo.inference.batching import may_hold_speech
+from zoo.inference.batching import may_hold_speech, stack_pieces
 from zoo.inference.engines import Engine
 from zoo.inference.guidance import Guidance
 from zoo.inference.options import Options
@@ -142,12 +142,7 @@ class BufferedRunner:
                 self._agree(track, None if result.looping else passage_of(result, *facts))
 
     def _recognize(self, pieces: Sequence[Waveform], options: Sequence[Options]) -> list[Any]:
-        samples, lengths = (
-            np.zeros((self._rows, self._padded), np.float32),
-            np.zeros(self._rows, np.int32),
-        )
-        for row, piece in enumerate(pieces):
-            samples[row, : len(piece)], lengths[row] = piece, len(piece)
+        samples, lengths = stack_pieces(pieces, self._rows, self._padded)
         heard = self._engine.listen(self._variables, samples, lengths)
         return self._engine.recognize(self._variables, heard, samples, lengths, options)
 

@@ -19,7 +19,6 @@ from zoo.search import Beam
 from zoo.storage.bundle import ModelSpec
 from zoo.text import join_texts
 from zoo.text.scripts import find_words
-from zoo.text.tokenizers import BROKEN
 
 LIKELY_SPEECH, SURE_OF_SPEECH = 0.5, 0.99
 """From these probabilities of speech on, an utterance's text is shown, and may turn stable."""
@@ -71,12 +70,7 @@ class Scribe:
 
     def _text(self, labels: tuple[Label, ...], may_go_on: bool) -> str:
         result = self._whole_words(labels, may_go_on)
-        text = " ".join(
-            self.guidance.tokenizer_for(self.options)
-            .decode(result.tokens)
-            .replace(BROKEN, "")
-            .split()
-        )
+        text = self.guidance.tokenizer_for(self.options).plain_text(result.tokens)
         return text if any(map(str.isalnum, text)) or find_words(text) else ""
 
     def _whole_words(self, labels: tuple[Label, ...], may_go_on: bool) -> Recognized:

@@ -24,7 +24,8 @@ class Utterance:
     def __init__(self, start: int, size: int) -> None:
         self.start, self.frames = start, 0
         self._texts: list[tuple[Label, ...]] = [()] * size
-        self._scores, self._verdict = np.zeros(size), Any
+        self._scores: Any = np.zeros(size)
+        self._verdict: Any = None
         self._order, self._agreed = [0], 0
         self.speech = 0.0
         """The highest probability so far that its audio holds speech."""
@@ -33,7 +34,7 @@ class Utterance:
 
     def follow(self, progress: Progress, frames: int) -> None:
         """Takes its own rows of a step's progress."""
-        origins, marks, self._scores, self._verdict = progress  # type: ignore[assignment]
+        origins, marks, self._scores, self._verdict = progress
         texts = [() if origin < 0 else self._texts[origin] for origin in origins.tolist()]
         at = np.nonzero(marks.is_label)
         shift = 0 if origins[0] < 0 else self.frames
