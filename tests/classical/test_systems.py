@@ -63,6 +63,26 @@ def test_a_flat_start_learns_and_its_export_scores_what_training_did(mono, recog
         zoo.export(mono, mono.with_name("mean"), average=2)
 
 
+def test_the_scale_and_the_penalty_are_tuned_and_followed_through_the_commands(
+    cli, mono, data, tmp_path
+):
+    common = data / "dev.jsonl", "--model", mono, "--length-bonus", -30
+    code, out, _ = cli("lm", "tune", *common, "--try", "acoustic-scale=0.0001,0.5", "--json")
+    assert code == 0 and json.loads(out)["best"] == {"acoustic_scale": 0.5}
+    out = cli("evaluate", *common, "--acoustic-scale", 0.0001, "--output-dir", tmp_path)[1]
+    assert out.startswith("WER 100.00%")
+
+
+def test_an4s_lexicon_goes_beside_its_manifests_and_never_over_an_edited_one(
+    cli, speech_data, tmp_path
+):
+    command = "prepare", "an4", speech_data / "an4", tmp_path, "--split", "test"
+    assert cli(*command)[0] == 0
+    assert (tmp_path / "lexicon.txt").read_bytes() == (speech_data / "an4/etc/an4.dic").read_bytes()
+    (tmp_path / "lexicon.txt").write_text("mine M AY N\n")
+    assert cli(*command)[0] == 0 and (tmp_path / "lexicon.txt").read_text() == "mine M AY N\n"
+
+
 def test_words_and_phones_have_times_in_every_format(cli, mono, dev, tmp_path):
     soundfile.write(audio := tmp_path / "a.wav", zoo.audio.read_audio(dev[0].clip), 16_000)
     (tmp_path / "a.txt").write_text(dev[0].text)

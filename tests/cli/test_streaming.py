@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -9,9 +10,20 @@ import sys
 import numpy as np
 import pytest
 import soundfile
+from rich.console import Console
 
 from tests.helpers import TINY, run_zoo, write_jsonl
-from tests.inference.test_streams import LETTERS, RATE, bursts, loudness_model
+from tests.inference.test_streams import (
+    LETTERS,
+    RATE,
+    SPEECH,
+    bursts,
+    loudness_model,
+    recognizer_of,
+    run,
+    speller,
+)
+from zoo import nn
 from zoo.storage.bundle import Bundle
 from zoo.storage.exports import write_export
 
@@ -73,6 +85,30 @@ def test_stdin_takes_raw_samples(command, monkeypatch, tmp_path, content, option
         monkeypatch.setattr(sys, "stdin", pipe)
         code, out, err = command(f"stream - {RAW} {options}")
     assert (code, out) == (0, expected) if expected else code == 1 and "not raw samples" in err
+
+
+def test_a_terminal_shows_the_text_while_it_grows(command, monkeypatch):
+    monkeypatch.setattr("zoo.progress.console", Console(stderr=True, force_terminal=True))
+    code, out, err = command(f"stream a.wav {RAW}")
+    assert (code, out) == (0, "aaa\n") and {"a", "aa"} <= set(re.findall("a+", err))
+
+
+@pytest.mark.slow
+def test_a_stream_takes_hotwords_an_n_best_list_and_a_second_pass(command, files):
+    recognizer = recognizer_of(decoder=speller(nn.AdditiveAttention(8)))
+    write_export(files / "two", Bundle(recognizer._spec, LETTERS, recognizer.params))
+    soundfile.write(files / "speech.wav", SPEECH[:9000], RATE, "FLOAT")
+    (files / "hotwords.txt").write_text("dab\n")
+    options = "--beam-size 4 --n-best 2 --hotwords hotwords.txt --second-pass --no-speech-detection"
+    *partial, last = map(
+        json.loads, command(f"stream speech.wav --model two {options}")[1].splitlines()
+    )
+    how = {"beam_size": 4, "n_best": 2, "hotwords": ["dab"], "second_pass": True}
+    expected = run(recognizer, SPEECH[:9000], **how)[0].n_best
+    assert [x["score"] for x in last["n_best"]] == pytest.approx(
+        [x.score for x in expected], abs=1e-3
+    )
+    assert partial and not any(x["stable"] for x in partial) and len(expected) == 2
 
 
 @pytest.mark.slow
