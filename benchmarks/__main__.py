@@ -35,7 +35,7 @@ def table(case: Case, results: list[dict[str, Any]]) -> str:
         rows.append(
             (
                 result["name"],
-                f"{case.audio_seconds / median(result):.1f}",
+                f"{case.audio_seconds / median(result):.1f}" if case.audio_seconds else "",
                 f"{median(result):.3g} ({min(times):.3g}-{max(times):.3g})",
                 "" if result is ours else f"{median(result) / median(ours):.2f}x",
                 f"{result['load']:.1f}",
@@ -60,6 +60,9 @@ def main() -> None:
     parser.add_argument("--peers", default="", help="only the peers whose names contain this")
     parser.add_argument("--lm", help="for ctc-lm: an ARPA model of lower-case words")
     parser.add_argument("--logits", help="for ctc-lm and ctc-hotwords: an .npz to keep them in")
+    parser.add_argument("--ref", help="for scoring: references")
+    parser.add_argument("--hyp", help="for scoring: hypotheses")
+    parser.add_argument("--copies", type=int, default=10, help="for scoring: of those files")
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")

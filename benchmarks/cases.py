@@ -15,9 +15,11 @@ from benchmarks.contest import Case, Machine
 from benchmarks.search_cases import ctc_hotwords, ctc_lm
 from benchmarks.worker import Contender, Task
 from zoo.audio import duration_of, read_audio
-from zoo.data import read_manifest, write_manifest
+from zoo.data import read_manifest, read_transcripts, write_manifest
 from zoo.evaluation import score
 
+LONG_UTTERANCES = 1000
+"""Of LibriSpeech, about two hours."""
 MODELS = {
     "whisper-base": "openai/whisper-base",
     "whisper-turbo": "openai/whisper-large-v3-turbo",
@@ -188,6 +190,26 @@ def long_attention(options: Namespace, machine: Machine) -> Case:
     return Case({"total": 15_000}, contenders, 600, lambda spread, _: f"spread {spread:.2f}")
 
 
+def scoring(form: str, options: Namespace, machine: Machine) -> Case:
+    """`form` is "python", "command" for whole processes, or "long" for one two-hour transcript."""
+    if not (options.ref and options.hyp):
+        sys.exit("Give --ref and --hyp, in lower case with no punctuation.")
+    said, heard = read_transcripts(options.ref), read_transcripts(options.hyp)
+    names = list(said) * options.copies
+    groups = [names[:LONG_UTTERANCES]] if form == "long" else [[name] for name in names]
+    task: Task = {side: str(machine.scratch / f"{side}.tsv") for side in ("ref", "hyp")}
+    for path, texts in zip(task.values(), (said, heard), strict=True):
+        lines = (f"u{n}\t{' '.join(map(texts.__getitem__, x))}\n" for n, x in enumerate(groups))
+        Path(path).write_text("".join(lines), encoding="utf-8")
+    ours = Contender("zoo", f"scoring.zoo_{'command' if form == 'command' else 'python'}", {})
+    function = "worker.whole_process" if form == "command" else "scoring.jiwer"
+    peers = [
+        Contender(name, function, {"inner": "scoring.jiwer", "characters": "CER" in name})
+        for name in ("jiwer, WER and CER", "jiwer, WER alone")
+    ]
+    return Case(task, [ours, *peers], 0, lambda wer, _: f"WER {wer:.3f}")
+
+
 CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     **{name: functools.partial(transcription, name, "clips") for name in MODELS},
     **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
@@ -198,6 +220,8 @@ CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     "conformer-step": functools.partial(conformer_step, False),
     "transducer-step": functools.partial(conformer_step, True),
     "feeding": feeding,
+    "scoring": functools.partial(scoring, "python"),
+    **{f"scoring-{form}": functools.partial(scoring, form) for form in ("command", "long")},
     "long-attention": long_attention,
     **{
         f"{kind}-loss{size}": functools.partial(loss, kind, size)

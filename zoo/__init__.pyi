@@ -7,12 +7,14 @@ from . import lm as lm
 from . import losses as losses
 from . import models as models
 from . import nn as nn
+from . import reproduction as reproduction
 from . import search as search
 from . import text as text
 from . import training as training
 from .components import component as component
 from .errors import AudioError as AudioError
 from .errors import ZooError as ZooError
+from .hosts import join_hosts as join_hosts
 from .inference import Hypothesis as Hypothesis
 from .inference import Phone as Phone
 from .inference import Recognizer as Recognizer
@@ -25,4 +27,5 @@ from .inference import Word as Word
 from .inference import export as export
 from .inference import load as load
 from .inference import load_lm as load_lm
+from .reproduction import reproduce as reproduce
 from .training import train as train

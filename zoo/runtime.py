@@ -66,6 +66,22 @@ def keep_compilations() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
+@contextmanager
+def timed_compilations() -> Iterator[list[float]]:
+    """Collects the seconds of each lowering, and of each compilation or fetch from the cache."""
+    seconds: list[float] = []
+
+    def listen(event: str, duration_secs: float, **_: Any) -> None:
+        if event.endswith(("jaxpr_to_mlir_module_duration", "backend_compile_duration")):
+            seconds.append(duration_secs)
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield seconds
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)
+
+
 def on_cpu() -> bool:
     return (tracing().platform or jax.default_backend()) == "cpu"
 

@@ -65,7 +65,7 @@ def read_blocks(source: Source, sample_rate: int = 16_000) -> Iterator[Waveform]
     """Reads a few seconds at a time, so that memory does not grow with the recording."""
     try:
         converter = Converter(sample_rate)
-        for block, rate in _blocks(source):
+        for block, rate in native_blocks(source):
             yield converter.convert(block, rate)
         yield converter.flush()
     except AudioError as error:
@@ -93,7 +93,8 @@ def audio_files(folder: Path) -> list[Path]:
     return sorted(x for x in found if not any(p[0] == "." for p in x.relative_to(folder).parts))
 
 
-def _blocks(source: Source) -> Iterator[Block]:
+def native_blocks(source: Source) -> Iterator[Block]:
+    """With the recording's own rate and channels."""
     if isinstance(source, Samples):
         yield from _array_blocks(source)
         return

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from zoo.cli import alignment, corpora, evaluation, inference, lm, streaming, training
+from zoo.cli import alignment, corpora, evaluation, inference, lm, reproduction, streaming, training
 from zoo.components import import_components
 from zoo.errors import ZooError
 from zoo.progress import console
@@ -45,7 +45,9 @@ for command in (
     training.export,
     evaluation.evaluate,
     evaluation.score,
+    evaluation.report,
     evaluation.compare,
+    reproduction.reproduce,
     evaluation.plot,
 ):
     app.command()(command)

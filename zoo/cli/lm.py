@@ -23,7 +23,6 @@ Texts = Annotated[
     list[str], Argument(help="Manifests, or text files: prose, or a sentence on each line.")
 ]
 Owner = Annotated[str | None, Option(help="For subwords: the recogniser whose tokens they are.")]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 @app.command()
@@ -59,7 +58,7 @@ def perplexity(
     lm: Annotated[str, Argument(help="An ARPA file, a neural LM's folder, GPT-2 or BERT.")],
     text: Texts,
     model: Owner = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Measure how well a language model predicts a text."""
     sentences, loaded = _sentences(text), zoo.load_lm(lm)
@@ -84,9 +83,9 @@ def tune(
         ),
     ] = None,
     language: options.Language = None,
-    normalizer: options.Normalizer = "basic",
+    normalizer: options.Normalizer = None,
     batch_size: options.BatchSize = None,
-    as_json: AsJson = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Find the best weights, with one pass of the encoder. A weight that is given stays fixed."""
     grid = dict(map(_values, values or ()))

@@ -30,8 +30,13 @@ Prompt = Annotated[
     str | None, Option(help="For Whisper: text with the names, terms and style to expect.")
 ]
 Normalizer = Annotated[
-    str, Option(help="Applied to both sides before scoring: none, basic or whisper-english.")
+    str | None,
+    Option(
+        help="Applied to both sides before scoring: none, basic, chinese or whisper-english. "
+        "Default: chinese for Chinese, else basic."
+    ),
 ]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def _optional(kind: Any, help: str, **settings: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Mixes recorded noise into training clips."""
+"""Mixes recorded noise into clips."""
 
 from dataclasses import dataclass, replace
 
@@ -32,19 +32,22 @@ class Noise:
             found = [utterance.clip for utterance in read_manifest(path)]
         timed = [replace(clip, duration=duration_of(clip)) for clip in found]
         if not (timed := [clip for clip in timed if clip.duration]):
-            raise ZooError(f"Noise.source, {self.source}, has no audio.")
+            raise ZooError(f"The noise, {self.source}, has no audio.")
         return timed
 
     def __call__(
         self, samples: Waveform, clips: list[Clip], sample_rate: int, random: np.random.RandomState
     ) -> Waveform:
-        """Adds a stretch of one of the clips, repeated if it is too short."""
+        """Adds a stretch of one of the clips, repeated if it is too short, or else white noise."""
         if random.rand() >= self.probability or not len(samples):
             return samples
-        clip = clips[random.randint(len(clips))]
-        seconds = min(len(samples) / sample_rate, whole := clip.duration or 0)
-        start = clip.offset + random.uniform(0, whole - seconds)
-        noise = read_audio(replace(clip, offset=start, duration=seconds), sample_rate)
+        if clips:
+            clip = clips[random.randint(len(clips))]
+            seconds = min(len(samples) / sample_rate, whole := clip.duration or 0)
+            start = clip.offset + random.uniform(0, whole - seconds)
+            noise = read_audio(replace(clip, offset=start, duration=seconds), sample_rate)
+        else:
+            noise = random.standard_normal(len(samples)).astype(np.float32)
         if not (power := np.square(noise := np.resize(noise, len(samples))).mean()):
             return samples
         wanted = np.square(samples).mean() / 10 ** (random.uniform(*self.snr) / 10)

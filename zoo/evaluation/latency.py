@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein, Prefix
@@ -41,6 +41,12 @@ class Timeline:
         """The updates that took back text which had been shown."""
         for update in updates:
             self.add(update)
+
+    @classmethod
+    def restored(cls, fields: dict[str, Any]) -> "Timeline":
+        """From the JSON of its `vars`."""
+        vars(line := cls()).update(fields, events=[Event(*x) for x in fields["events"]])
+        return line
 
     def add(self, update: Update) -> None:
         self._free = max(self._free, update.time) + update.compute

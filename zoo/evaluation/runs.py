@@ -1,249 +1,181 @@
 """Transcribes a manifest and scores the result."""
 
 import dataclasses
-import logging
-import re
-import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from zoo.data.manifests import Utterance, read_manifest
-from zoo.errors import AudioError, ZooError, some
-from zoo.evaluation.error_rates import Score, score
+import jax
+
+from zoo.components import to_json
+from zoo.data.manifests import Utterance
+from zoo.errors import ZooError
+from zoo.evaluation import journal
+from zoo.evaluation.added_noise import AddedNoise
+from zoo.evaluation.aligned import Row, texts_of
+from zoo.evaluation.folders import refuse_to_overwrite
 from zoo.evaluation.hotwords import HotwordScore, score_hotwords
-from zoo.evaluation.latency import StreamingScore
-from zoo.evaluation.report import render_report
-from zoo.evaluation.streaming import WordTimes, stream_clips
-from zoo.files import PathLike, as_path, write_json, write_json_lines, write_text
-from zoo.inference import Recognizer, Transcript, load
-from zoo.inference.formats import listed_parts
-from zoo.progress import transcription_bar
-from zoo.text import PhonemeTokenizer, Tokenizer, get_normalizer
+from zoo.evaluation.latency import StreamingScore, Timeline
+from zoo.evaluation.passes import Passes
+from zoo.evaluation.provenance import digest, provenance
+from zoo.evaluation.results import Evaluation
+from zoo.evaluation.rows import described, has_times, read_labelled, scorable, score_rows
+from zoo.evaluation.streaming import WordTimes
+from zoo.evaluation.transcribing import options_of, with_own_options, written_by
+from zoo.files import PathLike, as_path, is_remote, remove_folder
+from zoo.hosts import on_every_host, on_first_host
+from zoo.inference import Recognizer, load
+from zoo.text import get_normalizer
 from zoo.text.hotwords import as_hotwords
 
-log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
 STREAMING_ONLY = {"aligner", "endpoint_ms", "second_pass", "second_pass_weight"}
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    score: Score
-    rows: list[dict[str, Any]]
-    """For each utterance: id, text, reference, language, duration, and error if it was unread."""
-    seconds: float
-    """Spent on reading and transcribing, compilation included."""
-    unpronounced: Sequence[str] = ()
-    """For a phoneme model: the ids that were left out, since the lexicon lacks a word of theirs."""
-    hotwords: HotwordScore | None = None
-    streaming: StreamingScore | None = None
-
-    @property
-    def unreadable(self) -> list[str]:
-        """The ids whose audio could not be read. They are scored as empty hypotheses."""
-        return [row["id"] for row in self.rows if "error" in row]
-
-    def save(self, folder: PathLike, **notes: Any) -> None:
-        """Writes results.json, with `notes` in it, hypotheses.jsonl and report.html."""
-        results = dataclasses.asdict(self.score) | notes
-        if self.score.metric == "per":
-            results |= {"per": self.score.wer, "unpronounced": list(self.unpronounced)}
-        if self.hotwords is not None:
-            results["hotword_score"] = dataclasses.asdict(self.hotwords)
-        if self.streaming is not None:
-            results["streaming"] = dataclasses.asdict(self.streaming)
-        results |= {
-            "audio_seconds": round(sum(row["duration"] for row in self.rows), 2),
-            "elapsed_seconds": round(self.seconds, 2),
-            "unreadable": self.unreadable,
-            "format_version": FORMAT_VERSION,
-        }
-        write_json_lines(as_path(folder) / "hypotheses.jsonl", self.rows)
-        write_json(as_path(folder) / "results.json", results)
-        write_text(as_path(folder) / "report.html", render_report(results, self.rows))
-
-
-def read_labelled(manifest: PathLike) -> list[Utterance]:
-    """A manifest whose utterances all have a reference."""
-    if not (utterances := list(read_manifest(manifest))):
-        raise ZooError(f"{manifest} is empty.")
-    if bare := [utterance.id for utterance in utterances if utterance.text is None]:
-        raise ZooError(f"{manifest}: {len(bare)} utterances have no text to score: {some(bare)}.")
-    return utterances
 
 
 def evaluate(
     recognizer: Recognizer | PathLike,
     manifest: PathLike | Sequence[Utterance],
     *,
-    language: str | None = None,
-    normalizer: str = "basic",
+    output_dir: PathLike | None = None,
+    normalizer: str | None = None,
+    terms: PathLike | Iterable[str] = (),
+    snr: float | Sequence[float] = (),
+    noise: PathLike | None = None,
+    audio: bool = True,
     batch_size: int | None = None,
     show_progress: bool = False,
     streaming: bool = False,
     aligner: Recognizer | PathLike | None = None,
+    notes: dict[str, Any] | None = None,
     **options: Any,
 ) -> Evaluation:
-    """A model that can be told a language gets `language`, or else each utterance's own.
+    """Hosts that have been joined share out the utterances, so each has to call it alike.
 
-    `options` are those of `Recognizer.transcribe`. Each utterance's own hotwords join any there.
-    With `streaming` they are those of `Recognizer.streams`, and `batch_size` streams run at once.
-    The `aligner` times the references' words, in place of the model itself.
+    Args:
+        recognizer: Or anything that `zoo.load` takes.
+        manifest: Its utterances need a text.
+        output_dir: Where to save the result. A run that was interrupted there goes on.
+        normalizer: By default "chinese" for Chinese references, and "basic" for others.
+        terms: A file or a list of domain terms to report on. They do not steer the search.
+        snr: Ratios of speech to added noise, in decibels. Each takes a further pass.
+        noise: A manifest or a folder of the noise to add. By default it is white.
+        audio: Whether the report plays the sampled errors.
+        batch_size: Pieces at a time or, with `streaming`, streams at once.
+        show_progress: Whether a terminal gets a bar.
+        streaming: Runs each clip as a stream, and measures its latency.
+        aligner: Times the references' words for that, in place of the model itself.
+        notes: Further keys for results.json.
+        options: Those of `Recognizer.transcribe`, or of `Recognizer.streams`. Without a `language`,
+            each utterance has its own. Its own hotwords join any here.
     """
-    get_normalizer(normalizer)
-    for name in (options | {"aligner": aligner}).keys() & STREAMING_ONLY:
-        if not streaming and (name != "aligner" or aligner):
-            raise ZooError(f"The option {name} is for streams. Add --streaming, or leave it out.")
+    get_normalizer(normalizer or "basic")
+    utterances, terms, added = (
+        read_labelled(manifest),
+        list(as_hotwords(terms)),
+        AddedNoise.of(noise, snr),
+    )
+    _check_streaming(streaming, options | {"aligner": aligner}, added)
+    folder = None if output_dir is None else _output_folder(output_dir, manifest)
     if not isinstance(recognizer, Recognizer):
         recognizer = load(recognizer)
-    utterances = manifest if isinstance(manifest, list | tuple) else read_labelled(str(manifest))
-    tokenizer, listed = written_by(recognizer, options), [utterance.id for utterance in utterances]
-    utterances = scorable(utterances, tokenizer)
-    options = with_own_hotwords(utterances, options)
-    times = WordTimes(recognizer, aligner, utterances) if streaming else None
-    began, latency = time.perf_counter(), None
-    if times is None:
-        rows = transcribe_rows(
-            recognizer, utterances, language, show_progress, batch_size=batch_size, **options
-        )
-        seconds = time.perf_counter() - began
-    else:
-        each, slots = _stream_options(recognizer, utterances, language, options), batch_size or 1
-        with transcription_bar(len(utterances), show_progress) as (_, advance):
-            streamed, chunk_ms = stream_clips(recognizer, utterances, each, slots, advance)
-        rows = [
-            _row(x, result, tokenizer) for x, (result, _) in zip(utterances, streamed, strict=True)
-        ]
-        seconds = time.perf_counter() - began
-        latency = dataclasses.replace(
-            times.score(utterances, streamed), chunk_ms=chunk_ms, streams=slots
-        )
-    unscored = {*listed} - {row["id"] for row in rows}
-    listed_score = None
-    if (lists := options.get("hotwords")) is not None:
-        references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
-        each = lists if isinstance(lists, list) else [lists] * len(rows)
-        listed_score = score_hotwords(references, hypotheses, each, normalizer)
-    overall = score_rows(rows, tokenizer, normalizer)
-    return Evaluation(overall, rows, seconds, sorted(unscored), listed_score, latency)
-
-
-def written_by(recognizer: Recognizer, options: dict[str, Any]) -> Tokenizer | None:
-    """The tokenizer whose units are scored. With a lexicon, a phoneme model writes words."""
-    return recognizer.tokenizer if options.get("lexicon") is None else None
-
-
-def with_own_hotwords(utterances: Sequence[Utterance], options: dict[str, Any]) -> dict[str, Any]:
-    """The options with one mapping of hotwords for all, or a list with one for each utterance."""
-    given = options.get("hotwords")
-    shared = None if given is None else as_hotwords(given)
-    if not any(utterance.tags.get("hotwords") for utterance in utterances):
-        return options | {"hotwords": shared}
-    lists = []
-    for utterance in utterances:
-        own = utterance.tags.get("hotwords") or ()
-        try:  # A table's cell holds them as text.
-            own = as_hotwords(re.split("[,;|\n]", own) if isinstance(own, str) else own)
-        except ZooError as error:
-            raise ZooError(f"The hotwords of {utterance.id}: {error}") from None
-        lists.append((shared or {}) | own)
-    return options | {"hotwords": lists}
-
-
-def transcribe_rows(
-    recognizer: Recognizer,
-    utterances: Sequence[Utterance],
-    language: str | None = None,
-    show_progress: bool = False,
-    **options: Any,
-) -> list[dict[str, Any]]:
-    """The rows of an `Evaluation`. A phoneme model's references are in its phones."""
-    return sweep_rows(recognizer, utterances, [{}], language, show_progress, **options)[0]
-
-
-def sweep_rows(
-    recognizer: Recognizer,
-    utterances: Sequence[Utterance],
-    weights: Sequence[Mapping[str, float]],
-    language: str | None = None,
-    show_progress: bool = False,
-    **options: Any,
-) -> list[list[dict[str, Any]]]:
-    """Those rows for each of the weights."""
-    languages, tokenizer = (
-        _languages(recognizer, utterances, language),
-        written_by(recognizer, options),
+    record, tokenizer = provenance(recognizer, options), written_by(recognizer, options)
+    listed, utterances = [x.id for x in utterances], scorable(utterances, tokenizer)
+    options = with_own_options(
+        recognizer, utterances, {"speaker": None} | options if streaming else options
     )
-    tried: list[list[dict[str, Any]]] = [[] for _ in weights]
-    if recognizer.takes_speaker:
-        options = {"speaker": [utterance.speaker or None for utterance in utterances]} | options
-    with transcription_bar(len(utterances), show_progress) as (show, advance):
-        clips = [utterance.clip for utterance in utterances]
-        results = recognizer.sweep(clips, weights, language=languages, on_progress=show, **options)
-        for utterance, own in zip(utterances, results, strict=True):
-            if isinstance(own[0], AudioError):
-                log.warning("%s", own[0])
-            for rows, result in zip(tried, own, strict=True):
-                rows.append(_row(utterance, result, tokenizer))
-            advance()
-    return tried
+    times = WordTimes(recognizer, aligner, utterances) if streaming else None
+    if not streaming and any(map(has_times, utterances)):
+        options["word_timestamps"] = True
+    settings = [record, to_json(recognizer.model), streaming and (batch_size or 1)]
+    passes = Passes(
+        recognizer, utterances, options, settings, added, streaming, batch_size, show_progress
+    )
+    shares = on_every_host(lambda: passes.run(journal.Journal(folder)))
+
+    _, surveys, heard = zip(*sorted(x for share in shares for x in share["clips"]), strict=True)
+    known = [
+        described(x, tokenizer) | {"estimated_snr": level}
+        for x, (_, level) in zip(utterances, surveys, strict=True)
+    ]
+    rows, *noisy = (
+        [x | _without_timing(y) for x, y in zip(known, own, strict=True)]
+        for own in zip(*heard, strict=True)
+    )
+    overall = score_rows(rows, tokenizer, normalizer)
+    record |= _usage(shares) | ({"noise": added.source} if added.levels else {})
+    record["manifest"] = None if isinstance(manifest, list | tuple) else str(manifest)
+    record["data_sha256"] = digest(
+        sorted((x.id, x.text, own[0]) for x, own in zip(utterances, surveys, strict=True))
+    )
+    evaluation = Evaluation(
+        overall,
+        rows,
+        max(sum(own[0]["seconds"] for _, _, own in share["clips"]) for share in shares),
+        sorted({*listed} - {x.id for x in utterances}),
+        _hotword_score(rows, options, overall.normalizer),
+        _latency(times, utterances, [own[0] for own in heard], batch_size or 1) if times else None,
+        {
+            x: score_rows(own, tokenizer, normalizer)
+            for x, own in zip(added.levels, noisy, strict=True)
+        },
+        terms,
+        record | (notes or {}),
+    )
+    if folder is not None:
+        on_first_host(lambda: _finish(evaluation, folder, audio))
+    return evaluation
 
 
-def _languages(
-    recognizer: Recognizer, utterances: Sequence[Utterance], language: str | None
-) -> list[str | None]:
-    if language is not None or not recognizer.takes_language:
-        return [language] * len(utterances)
-    if odd := [
-        f"{x.id} ({x.language})"
-        for x in utterances
-        if x.language and not recognizer.knows(x.language)
-    ]:
-        raise ZooError(f"The model lacks the language of {some(odd)}. Use codes such as en.")
-    return [utterance.language or None for utterance in utterances]
+def _finish(evaluation: Evaluation, folder: Path, audio: bool) -> None:
+    evaluation.save(folder, audio)
+    remove_folder(folder / journal.FOLDER)
 
 
-def _stream_options(
-    recognizer: Recognizer,
-    utterances: Sequence[Utterance],
-    language: str | None,
-    options: dict[str, Any],
-) -> list[dict[str, Any]]:
-    lists = options.get("hotwords")
-    lists = lists if isinstance(lists, list) else [lists] * len(utterances)
-    pairs = zip(_languages(recognizer, utterances, language), lists, strict=True)
-    return [options | {"language": code, "hotwords": own} for code, own in pairs]
+def _check_streaming(streaming: bool, options: dict[str, Any], added: AddedNoise) -> None:
+    for name in sorted(options.keys() & STREAMING_ONLY):
+        if not streaming and options[name] is not None:
+            raise ZooError(f"The option {name} is for streams. Add --streaming, or leave it out.")
+    if streaming and added.levels:
+        raise ZooError(
+            "--snr does not go with --streaming. --chunk-ms gives a native stream's text."
+        )
 
 
-def score_rows(rows: list[dict[str, Any]], tokenizer: Tokenizer | None, normalizer: str) -> Score:
-    references, hypotheses = ([row[key] for row in rows] for key in ("reference", "text"))
-    if not isinstance(tokenizer, PhonemeTokenizer):
-        return score(references, hypotheses, normalizer)
-    return dataclasses.replace(score(references, hypotheses, "none"), metric="per")
+def _output_folder(name: PathLike, manifest: Any) -> Path:
+    """One that cannot be written fails before the work, and not after it."""
+    folder = as_path(name)
+    if not isinstance(manifest, list | tuple):
+        refuse_to_overwrite(folder, manifest)
+    if not is_remote(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
-def scorable(utterances: Sequence[Utterance], tokenizer: Tokenizer | None) -> list[Utterance]:
-    """All of them. But a phoneme model can be scored only on words that its lexicon has."""
-    if not isinstance(tokenizer, PhonemeTokenizer):
-        return list(utterances)
-    missing = [tokenizer.uncovered(utterance.text or "") for utterance in utterances]
-    words = some(sorted(set[str]().union(*missing)), 20)
-    if all(missing):
-        raise ZooError(f"No utterance can be scored, since the lexicon lacks {words}.")
-    if count := sum(map(bool, missing)):
-        log.warning("Utterances not scored: %d, since the lexicon lacks %s.", count, words)
-    return [utterance for utterance, lacks in zip(utterances, missing, strict=True) if not lacks]
+def _without_timing(heard: Row) -> Row:
+    return {name: x for name, x in heard.items() if name not in ("seconds", "timeline", "chunk_ms")}
 
 
-def _row(
-    utterance: Utterance, result: Transcript | AudioError, tokenizer: Tokenizer | None
-) -> dict[str, Any]:
-    row: dict[str, Any] = {"id": utterance.id, "text": "", "reference": utterance.text or ""}
-    if isinstance(tokenizer, PhonemeTokenizer):
-        row["reference"] = tokenizer.decode(tokenizer.encode(row["reference"]))
-    if isinstance(result, AudioError):
-        return {**row, "language": None, "duration": 0.0, "error": str(result)}
-    row |= {"text": result.text, "language": result.language, "duration": result.duration}
-    n_best = [listed_parts(dataclasses.asdict(x)) for x in result.n_best]
-    return row | {"n_best": n_best} if n_best else row
+def _usage(shares: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "hosts": len(shares),
+        "devices": jax.device_count(),
+        "compile_seconds": round(max(share["compiling"] for share in shares), 2),
+        "peak_memory_mb": {
+            x: max(share["memory"][x] for share in shares) for x in shares[0]["memory"]
+        },
+    }
+
+
+def _hotword_score(
+    rows: list[Row], options: dict[str, Any], normalizer: str
+) -> HotwordScore | None:
+    if options["hotwords"] is None:
+        return None
+    lists = (options_of(options, number)["hotwords"] for number in range(len(rows)))
+    return score_hotwords(*texts_of(rows), lists, normalizer)
+
+
+def _latency(
+    times: WordTimes, utterances: Sequence[Utterance], heard: list[Row], streams: int
+) -> StreamingScore:
+    score = times.score(utterances, [Timeline.restored(x["timeline"]) for x in heard])
+    return dataclasses.replace(score, chunk_ms=heard[0]["chunk_ms"], streams=streams)

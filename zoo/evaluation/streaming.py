@@ -3,69 +3,72 @@
 import dataclasses
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo.audio.boundaries import speech_bounds
 from zoo.audio.pauses import frame_levels
-from zoo.audio.reading import Waveform, read_blocks, read_pieces
+from zoo.audio.reading import Clip, Waveform, read_blocks, read_pieces
 from zoo.data.manifests import Utterance
 from zoo.errors import AudioError, ZooError, some
+from zoo.evaluation.aligned import Row
 from zoo.evaluation.latency import StreamingScore, Timeline
+from zoo.evaluation.rows import heard_in
 from zoo.files import PathLike
 from zoo.inference import Recognizer, Stream, Streams, Transcript, Word, load
 from zoo.inference.forced_alignment import can_align
+from zoo.progress import transcription_bar
 
 log = logging.getLogger(__name__)
 RATE = 16_000
-Streamed = tuple[Transcript | AudioError, Timeline]
 
 
-def stream_clips(
+def stream_each(
     recognizer: Recognizer,
     utterances: Sequence[Utterance],
     own_options: Sequence[dict[str, Any]],
     slots: int,
-    on_done: Callable[[], object],
-) -> tuple[list[Streamed], float]:
-    """Each clip's result, and the size of the chunks. Neighbours with like options run at once."""
-    results: list[Streamed] = []
-    for options, run in itertools.groupby(
-        zip(own_options, utterances, strict=True), lambda x: x[0]
-    ):
-        streams = recognizer.streams(slots, **options)
-        results += _run(streams, [x for _, x in run], recognizer.sample_rate, on_done)
-    return results, streams.chunk_ms
+    show_progress: bool,
+) -> Iterator[tuple[int, Row]]:
+    """Each clip's number and what was heard, with its "timeline", as soon as it ends.
+
+    Neighbours with like options run at once.
+    """
+    with transcription_bar(len(utterances), show_progress) as (_, advance):
+        for options, run in itertools.groupby(range(len(utterances)), own_options.__getitem__):
+            streams, clips = (
+                recognizer.streams(slots, **options),
+                {n: utterances[n].clip for n in run},
+            )
+            for number, result, line in _run(streams, clips, recognizer.sample_rate):
+                timed = {"timeline": vars(line), "chunk_ms": streams.chunk_ms}
+                yield number, heard_in(utterances[number], result) | timed
+                advance()
 
 
 def _run(
-    streams: Streams, utterances: list[Utterance], rate: int, on_done: Callable[[], object]
-) -> list[Streamed]:
+    streams: Streams, clips: dict[int, Clip], rate: int
+) -> Iterator[tuple[int, Transcript | AudioError, Timeline]]:
     """A new clip joins as soon as one leaves."""
-    lines, waiting = [Timeline() for _ in utterances], iter(enumerate(utterances))
-    results: dict[int, Transcript | AudioError] = {}
-    running: dict[int, tuple[Stream, Iterator[Waveform]]] = {}
+    running: dict[int, tuple[Stream, Iterator[Waveform], Timeline]] = {}
     size = round(streams.chunk_ms * rate / 1000)
-    while len(results) < len(utterances):
-        for number, utterance in itertools.islice(waiting, streams.free):
-            running[number] = (
-                streams.open(lines[number].add),
-                read_pieces(utterance.clip, rate, size),
-            )
-        for number, (stream, pieces) in running.items():
+    while clips or running:
+        for number in list(itertools.islice(clips, streams.free)):
+            line, pieces = Timeline(), read_pieces(clips.pop(number), rate, size)
+            running[number] = streams.open(line.add), pieces, line
+        for number, (stream, pieces, _) in list(running.items()):
             try:
                 stream.end() if (piece := next(pieces, None)) is None else stream.push(piece, rate)
             except AudioError as error:
                 log.warning("%s", error)
-                stream.close()
-                results[number], lines[number] = error, Timeline()
+                running.pop(number)[0].close()
+                yield number, error, Timeline()
         streams.advance()
-        for number in [x for x in running if x in results or running[x][0].latest.final]:
-            results.setdefault(number, running.pop(number)[0].transcript)
-            on_done()
-    return [(results[number], line) for number, line in enumerate(lines)]
+        for number in [x for x in running if running[x][0].latest.final]:
+            stream, _, line = running.pop(number)
+            yield number, stream.transcript, line
 
 
 class WordTimes:
@@ -98,12 +101,8 @@ class WordTimes:
             self.source = "the manifest"
         self._untimed: list[str] = []
 
-    def score(
-        self, utterances: Sequence[Utterance], streamed: Sequence[Streamed]
-    ) -> StreamingScore:
-        pairs = [
-            (x, line) for x, (_, line) in zip(utterances, streamed, strict=True) if line.events
-        ]
+    def score(self, utterances: Sequence[Utterance], lines: Sequence[Timeline]) -> StreamingScore:
+        pairs = [(x, line) for x, line in zip(utterances, lines, strict=True) if line.events]
         spoken = {x.id: self._of(x) for x, _ in pairs}
         if self._is_own:
             spoken |= _calibrated(

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from zoo.classical import Hmm
 from zoo.data.manifests import Utterance
 from zoo.errors import ZooError
-from zoo.evaluation import runs
 from zoo.evaluation.error_rates import Score
+from zoo.evaluation.rows import read_labelled, scorable, score_rows
+from zoo.evaluation.transcribing import sweep_rows, with_own_options, written_by
 from zoo.files import PathLike
 from zoo.inference import Recognizer, load
 from zoo.inference.search_options import NO_LM
@@ -34,7 +35,7 @@ def tune(
     manifest: PathLike | Sequence[Utterance],
     grid: Mapping[str, Sequence[float]] | None = None,
     *,
-    normalizer: str = "basic",
+    normalizer: str | None = None,
     **options: Any,
 ) -> list[Trial]:
     """Tries every combination, and returns them best first. It takes `evaluate`'s options.
@@ -42,10 +43,8 @@ def tune(
     `grid` maps options, such as "lm_weight", to their values. The weights of the language models
     that are neither there nor among the options get a usual range.
     """
-    get_normalizer(normalizer)
-    utterances = (
-        manifest if isinstance(manifest, list | tuple) else runs.read_labelled(str(manifest))
-    )
+    get_normalizer(normalizer or "basic")
+    utterances = read_labelled(manifest)
     if not isinstance(recognizer, Recognizer):
         recognizer = load(recognizer)
     grid = _usual_grid(recognizer, options) | dict(grid or {})
@@ -55,13 +54,13 @@ def tune(
     if len(combinations) > MOST_TRIALS:
         raise ZooError(f"The values to try have more than {MOST_TRIALS} combinations.")
     weights = [dict(zip(grid, values, strict=True)) for values in combinations]
-    tokenizer = runs.written_by(recognizer, options)
-    utterances = runs.scorable(utterances, tokenizer)
-    options = runs.with_own_hotwords(utterances, options)
+    tokenizer = written_by(recognizer, options)
+    utterances = scorable(utterances, tokenizer)
+    options = with_own_options(recognizer, utterances, options)
     if "hotword_weight" in grid and not options["hotwords"]:
         raise ZooError("There are no hotwords to weigh, in the options or in the manifest.")
-    tried = runs.sweep_rows(recognizer, utterances, weights, **options)
-    scores = (runs.score_rows(rows, tokenizer, normalizer) for rows in tried)
+    tried = sweep_rows(recognizer, utterances, weights, **options)
+    scores = (score_rows(rows, tokenizer, normalizer) for rows in tried)
     trials = sorted(map(Trial, weights, scores), key=lambda trial: trial.score.error)
     for name, value in trials[0].weights.items():
         if min(grid[name]) < value == max(grid[name]):

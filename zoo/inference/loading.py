@@ -32,7 +32,7 @@ def load(model: PathLike = DEFAULT_MODEL, *, dtype: Dtype | None = None) -> Reco
     if dtype is not None:
         spec = dataclasses.replace(bundle.spec, model=bundle.spec.model.with_dtype(dtype))
         bundle = bundle._replace(spec=spec)
-    return Recognizer(bundle)
+    return Recognizer(bundle, str(model))
 
 
 def export(
@@ -109,7 +109,9 @@ def read_own(name: str) -> Bundle | LmBundle | None:
     if step is not None or ((folder / "checkpoints").is_dir() and (folder / SPEC_FILE).exists()):
         from zoo.storage.checkpoints import choose_steps, read_workdir
 
-        return read_workdir(folder, choose_steps(folder, step))
+        bundle = read_workdir(folder, steps := choose_steps(folder, step))
+        revision = f"steps {', '.join(map(str, steps))}"
+        return bundle._replace(revision=revision) if isinstance(bundle, Bundle) else bundle
     if (folder / SPEC_FILE).exists():
         from zoo.storage.exports import read_export
 

@@ -61,8 +61,9 @@ class Recognizer:
 
     warns_of_loops = True
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, name: str | None = None) -> None:
         keep_compilations()
+        self.name, self.revision = name, bundle.revision
         self._mesh = data_mesh(jax.local_devices())
         self._spec = spec = bundle.spec
         self.model, self.tokenizer = bundle.spec.model, bundle.tokenizer

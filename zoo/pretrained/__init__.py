@@ -54,7 +54,8 @@ def read_pretrained(folder: Path) -> Bundle:
     except KeyError as error:
         raise ZooError(f"The settings of {folder} lack {error}.") from None
     variables = read_weights(checkpoint, spec.model, family.layout(spec.model, checkpoint))
-    return Bundle(spec, tokenizer, variables, folder)
+    commit = folder.name if folder.parent.name == "snapshots" else None
+    return Bundle(spec, tokenizer, variables, folder, revision=commit)
 
 
 def write_pretrained(folder: Path, bundle: Bundle | LmBundle) -> None:

@@ -52,6 +52,18 @@ def download(name: str, check: Callable[[Path], object] = family_of) -> Path:
     return folder
 
 
+def is_cached(name: str) -> bool:
+    repository, _, revision = name.partition("@")
+    try:
+        paths = (
+            huggingface_hub.try_to_load_from_cache(repository, x, revision=revision or None)
+            for x in (WEIGHTS, WEIGHTS_INDEX)
+        )
+        return any(isinstance(path, str) for path in paths)
+    except errors.HFValidationError:
+        return False
+
+
 def _snapshot(repository: str, revision: str | None) -> Path:
     return Path(
         huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=WANTED)

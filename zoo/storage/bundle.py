@@ -57,6 +57,8 @@ class Bundle(NamedTuple):
     """The folder with the settings of the Hugging Face checkpoint that the model came from."""
     lm: Path | None = None
     """Where `spec.lm` is."""
+    revision: str | None = None
+    """The Hub's commit, or a workdir's steps."""
 
 
 @component

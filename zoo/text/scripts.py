@@ -10,7 +10,7 @@ UNSPACED = (
 )
 _UNSPACED = regex.compile(UNSPACED)
 _WORD = regex.compile(r"\w+")
-_UNIT = regex.compile(rf"{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED}).)+")
+_UNIT = regex.compile(rf"{UNSPACED}\p{{M}}*|(?:(?!{UNSPACED})\S)+")
 LONGEST_WORD = 16
 """In characters of an unspaced script."""
 _OPENING = r"[\p{Ps}\p{Pi}]"
@@ -30,6 +30,10 @@ def is_unspaced(texts: Iterable[str]) -> bool:
     return balance > 0
 
 
+def count_unspaced(text: str) -> int:
+    return 0 if text.isascii() else len(_UNSPACED.findall(text))
+
+
 def find_words(text: str) -> list[regex.Match[str]]:
     """The units that get times: words, or characters in unspaced scripts, with their punctuation.
 
@@ -40,6 +44,10 @@ def find_words(text: str) -> list[regex.Match[str]]:
 
 def split_words(text: str, known: Container[str] = ()) -> list[str]:
     """Splits at spaces. Unspaced scripts are cut into the longest `known` words, or characters."""
+    if text.isascii():
+        return text.split()
+    if not known:
+        return _UNIT.findall(text)
     words = []
     for run in text.split():
         units, first = _UNIT.findall(run), 0

@@ -11,11 +11,11 @@ import numpy as np
 
 from zoo.data.plan import Shape
 from zoo.errors import ZooError
+from zoo.hosts import is_first_host
 from zoo.models import Variables
 from zoo.progress import console, progress_bar
 from zoo.storage.checkpoints import CheckpointWriter, read_notes, restore
 from zoo.training.flops import model_flops, peak_flops
-from zoo.training.hosts import is_first_host
 from zoo.training.mesh import Layout
 from zoo.training.meter import Meter
 from zoo.training.metrics import MetricsWriter

@@ -13,13 +13,13 @@ from zoo.components import from_json, to_json
 from zoo.data.sources import DataSource
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path
+from zoo.hosts import is_first_host, join_hosts, on_every_host, on_first_host
 from zoo.models import Variables
 from zoo.runtime import keep_compilations, on_cpu
 from zoo.storage.checkpoints import saved_steps
 from zoo.training.aligners import aligner_name
 from zoo.training.config import read_config
 from zoo.training.fitting import Fitter
-from zoo.training.hosts import is_first_host, join_hosts, on_every_host, on_first_host
 from zoo.training.loop import Trainer
 from zoo.training.mesh import Layout
 from zoo.training.modalities import Modality, modality_of

@@ -16,14 +16,15 @@ from zoo.data.batch import Batch
 from zoo.data.manifests import Utterance
 from zoo.data.plan import GRAIN, Shape
 from zoo.errors import AudioError, ZooError
-from zoo.evaluation.runs import scorable, score_rows, transcribe_rows
+from zoo.evaluation.rows import scorable, score_rows
+from zoo.evaluation.transcribing import sweep_rows, with_own_options
+from zoo.hosts import on_every_host
 from zoo.inference import Recognizer
 from zoo.inference.search_options import plain_search
 from zoo.models import Objective, Outcome, Variables
 from zoo.models.lora import merge_updates
 from zoo.runtime import round_up
 from zoo.storage.bundle import NGRAM_FILE, Bundle
-from zoo.training.hosts import on_every_host
 from zoo.training.mesh import Layout
 from zoo.training.setup import Setup
 from zoo.training.step import over_parts, summarize
@@ -57,7 +58,8 @@ def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list
     lm = ngram if setup.spec.lm and not search else None
     recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables, lm=lm))
     recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
-    return transcribe_rows(recognizer, clips, speech_detection=False, fallback=False, **search)
+    options = with_own_options(recognizer, clips, {"speech_detection": False, "fallback": False})
+    return sweep_rows(recognizer, clips, [{}], **options | {"hotwords": None} | search)[0]
 
 
 @dataclass(frozen=True)

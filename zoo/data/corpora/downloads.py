@@ -25,6 +25,7 @@ PLACES = {
     ),
 }
 """The address of each part's archive, and a folder in that archive."""
+ELSEWHERE = {"train-clean-5": "https://www.openslr.org/resources/31/{}.tar.gz"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ def archives(corpus: str) -> dict[str, Archive]:
     url, landmark = PLACES[corpus]
     rows = (line.split() for _, line in read_lines(Path(__file__).with_name("archives.txt")))
     return {
-        part: Archive(url.format(part), Path(landmark.format(part)), float(size), checksum)
+        part: Archive(
+            ELSEWHERE.get(part, url).format(part),
+            Path(landmark.format(part)),
+            float(size),
+            checksum,
+        )
         for _, part, size, checksum in (row for row in rows if row[0] == corpus)
     }
 
@@ -47,12 +53,17 @@ def archives(corpus: str) -> dict[str, Archive]:
 def download(corpus: str, source: Source) -> None:
     if corpus not in PLACES:
         raise ZooError(f"--download is for {', '.join(PLACES)}, and not for {corpus}.")
-    for archive in _chosen(corpus, source):
-        # SOURCE may be the archive's own top folder.
-        inside = source.path.name == archive.landmark.parts[0]
+    for archive in lacking(corpus, source):
+        _unpack(_fetch(archive, source.path))
+
+
+def lacking(corpus: str, source: Source) -> list[Archive]:
+    def is_there(landmark: Path) -> bool:
+        inside = source.path.name == landmark.parts[0]  # SOURCE may be the archive's top folder.
         roots = [source.path, source.path.parent] if inside else [source.path]
-        if not any((root / archive.landmark).is_dir() for root in roots):
-            _unpack(_fetch(archive, source.path))
+        return any((root / landmark).is_dir() for root in roots)
+
+    return [archive for archive in _chosen(corpus, source) if not is_there(archive.landmark)]
 
 
 def _chosen(corpus: str, source: Source) -> list[Archive]:
