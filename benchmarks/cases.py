@@ -17,6 +17,7 @@ from benchmarks.worker import Contender, Task
 from zoo.audio import duration_of, read_audio
 from zoo.data import read_manifest, read_transcripts, write_manifest
 from zoo.evaluation import score
+from zoo.text.normalizers import basic
 
 LONG_UTTERANCES = 1000
 """Of LibriSpeech, about two hours."""
@@ -64,13 +65,16 @@ def transcription(name: str, form: str, options: Namespace, machine: Machine) ->
         return f"WER {wer:.2f}, {sum(map(str.__eq__, texts, our_texts))}/{len(texts)} as ours"
 
     ours, peers = Contender("zoo", "transcription.zoo_python", {}), _peers(task, form, machine)
+    if name in WHISPERS and form == "clips" and not options.random_weights:
+        peers.insert(0, Contender("zoo, packed", ours.function, {"pack": True}))
     if form == "command":
         ours = ours._replace(function="transcription.zoo_command")
         peers = [
             Contender(x.name, "worker.whole_process", x.settings | {"inner": x.function})
             for x in peers
         ]
-    return Case(task, [ours, *peers], sum(soundfile.info(path).duration for path in paths), judge)
+    seconds = sum(soundfile.info(path).duration for path in paths)
+    return Case(task, [ours, *peers], seconds, judge, "arithmetic.listening")
 
 
 def _peers(task: Task, form: str, machine: Machine) -> list[Contender]:
@@ -86,8 +90,9 @@ def _peers(task: Task, form: str, machine: Machine) -> list[Contender]:
         Contender(f"transformers, {way}", "transcription.transformers", ways[way]) for way in ways
     ]
     if is_whisper and not task["random_weights"]:  # faster-whisper needs the real tokenizer.
-        task["converted"] = str(machine.scratch / "converted")
-        machine.run_once("transcription.convert", task)
+        task["converted"] = str(converted := machine.scratch / "converted")
+        if not converted.exists():
+            machine.run_once("transcription.convert", task)
         peers += [
             Contender(
                 f"faster-whisper, {kind}",
@@ -99,7 +104,7 @@ def _peers(task: Task, form: str, machine: Machine) -> list[Contender]:
     return peers
 
 
-def conformer_step(transducer: bool, options: Namespace, machine: Machine) -> Case:
+def training_step(head: str, options: Namespace, machine: Machine) -> Case:
     """Conformer-L on an accelerator, and Conformer-S on a CPU."""
     large = {
         "width": 512,
@@ -119,18 +124,20 @@ def conformer_step(transducer: bool, options: Namespace, machine: Machine) -> Ca
         "seconds": 12,
         "steps": 3,
     }
-    task = large if machine.gpu else small
-    task["joint"] = (640 if machine.gpu else 320) if transducer else 0
+    task: Task = {**(large if machine.gpu else small), "head": head}
+    task["joint"] = 640 if machine.gpu else 320
     contenders = [
         Contender("zoo", "conformer.zoo_step", {}),
         Contender("PyTorch", "conformer.torch_step", {}),
     ]
-    if transducer:
+    if head == "transducer":
         contenders.insert(1, Contender("zoo, pruned", "conformer.zoo_step", {"band": 5}))
     if machine.gpu:
         contenders.append(Contender("PyTorch, compiled", "conformer.torch_step", {"compile": True}))
     seconds = task["rows"] * task["seconds"] * task["steps"]
-    return Case(task, contenders, seconds, lambda loss, _: f"loss {loss:.1f}")
+    return Case(
+        task, contenders, seconds, lambda loss, _: f"loss {loss:.1f}", "arithmetic.training"
+    )
 
 
 def feeding(options: Namespace, machine: Machine) -> Case:
@@ -192,10 +199,18 @@ def long_attention(options: Namespace, machine: Machine) -> Case:
 
 def scoring(form: str, options: Namespace, machine: Machine) -> Case:
     """`form` is "python", "command" for whole processes, or "long" for one two-hour transcript."""
-    if not (options.ref and options.hyp):
-        sys.exit("Give --ref and --hyp, in lower case with no punctuation.")
-    said, heard = read_transcripts(options.ref), read_transcripts(options.hyp)
-    names = list(said) * options.copies
+    if options.ref and options.hyp:
+        said, heard = read_transcripts(options.ref), read_transcripts(options.hyp)
+    else:  # The manifest's texts, with one word in 25 changed.
+        said, draw = (
+            {x.id: basic(x.text or "") for x in read_manifest(options.manifest)},
+            random.Random(options.seed),
+        )
+        heard = {
+            name: " ".join(x[::-1] if draw.random() < 0.04 else x for x in text.split())
+            for name, text in said.items()
+        }
+    names = list(said) * (options.clips or 10)
     groups = [names[:LONG_UTTERANCES]] if form == "long" else [[name] for name in names]
     task: Task = {side: str(machine.scratch / f"{side}.tsv") for side in ("ref", "hyp")}
     for path, texts in zip(task.values(), (said, heard), strict=True):
@@ -213,12 +228,14 @@ def scoring(form: str, options: Namespace, machine: Machine) -> Case:
 CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
     **{name: functools.partial(transcription, name, "clips") for name in MODELS},
     **{f"{name}-long": functools.partial(transcription, name, "long") for name in MODELS},
-    "whisper-base-command": functools.partial(transcription, "whisper-base", "command"),
+    **{f"{name}-command": functools.partial(transcription, name, "command") for name in MODELS},
     **{f"{name}-beam": functools.partial(transcription, name, "beam") for name in WHISPERS},
     "ctc-lm": ctc_lm,
     "ctc-hotwords": ctc_hotwords,
-    "conformer-step": functools.partial(conformer_step, False),
-    "transducer-step": functools.partial(conformer_step, True),
+    **{
+        f"{x}-step": functools.partial(training_step, x)
+        for x in ("conformer", "transducer", "bestrq")
+    },
     "feeding": feeding,
     "scoring": functools.partial(scoring, "python"),
     **{f"scoring-{form}": functools.partial(scoring, form) for form in ("command", "long")},
@@ -229,4 +246,30 @@ CASES: dict[str, Callable[[Namespace, Machine], Case]] = {
         for size in LOSS_SHAPES
     },
 }
+PROGRAMS = {
+    "em": ["benchmarks.classical", "em"],
+    "dtw": ["benchmarks.classical", "dtw"],
+    "streams": ["benchmarks.streams", str(Path(__file__).parents[1] / "examples" / "hello.flac")],
+}
+"""Cases that print their own figures."""
+GPU_SUITE = (
+    "whisper-turbo",
+    "parakeet-ctc",
+    "rnnt-loss",
+    "rnnt-loss-large",
+    "conformer-step",
+    "bestrq-step",
+)
+CPU_SUITE = (
+    *(
+        "whisper-base",
+        "whisper-base-long",
+        "whisper-base-beam",
+        "whisper-base-command",
+        "parakeet-tdt",
+        "wav2vec2",
+    ),
+    *("conformer-step", "transducer-step", "bestrq-step", "rnnt-loss", "ctc-loss", "feeding"),
+    *("scoring", "scoring-command", *PROGRAMS),
+)
 EXAMPLE_MANIFEST = Path(__file__).parents[1] / "examples" / "digits" / "train.jsonl"

@@ -1,8 +1,31 @@
 """Contenders for a whole training step of a Conformer: features to AdamW update."""
 
+from typing import Any
+
 from benchmarks.worker import Run, Task
 
 RATE, VOCABULARY, TOKENS_PER_SECOND = 16_000, 1024, 4
+
+
+def recipe_of(task: Task) -> tuple[Any, Any]:
+    """The recipe, and its model."""
+    from zoo import nn
+    from zoo.audio import LogMel
+    from zoo.models import BestRq, SelfSupervised, SpeechModel
+    from zoo.training import Recipe
+
+    encoder = nn.ConformerEncoder(task["width"], task["layers"], task["heads"], 4 * task["width"])
+    model = SpeechModel(LogMel(), nn.Conv2dSubsampling(channels=task["channels"]), encoder)
+    if task["head"] == "bestrq":
+        model = model.clone(pretraining=BestRq())
+        return Recipe(model, 100_000, objective=SelfSupervised()), model
+    if task["head"] == "transducer":
+        predictor = nn.LstmPredictor(task["joint"])
+        head = nn.TransducerHead(VOCABULARY, task["joint"], predictor, band=task.get("band"))
+        model = model.clone(transducer=head)
+    else:
+        model = model.clone(ctc=nn.CtcHead(VOCABULARY))
+    return Recipe(model, 100_000), model
 
 
 def zoo_step(task: Task) -> Run:
@@ -11,21 +34,10 @@ def zoo_step(task: Task) -> Run:
     import jax
     import numpy as np
 
-    from zoo import nn
-    from zoo.audio import LogMel
     from zoo.data import Batch
-    from zoo.models import SpeechModel
-    from zoo.training import Recipe
     from zoo.training.step import initial_state, train_step
 
-    encoder = nn.ConformerEncoder(task["width"], task["layers"], task["heads"], 4 * task["width"])
-    subsampling = nn.Conv2dSubsampling(channels=task["channels"])
-    model = SpeechModel(LogMel(), subsampling, encoder, nn.CtcHead(VOCABULARY))
-    if joint := task["joint"]:
-        predictor = nn.LstmPredictor(joint)
-        head = nn.TransducerHead(VOCABULARY, joint, predictor, band=task.get("band"))
-        model = model.clone(ctc=None, transducer=head)
-    recipe = Recipe(model, 100_000)
+    recipe, model = recipe_of(task)
     state = jax.jit(functools.partial(initial_state, recipe, model))(0)
     step = jax.jit(functools.partial(train_step, recipe, model), donate_argnums=0)
     rows, samples, tokens = (
@@ -59,13 +71,17 @@ def zoo_step(task: Task) -> Run:
 def torch_step(task: Task) -> Run:
     import torch
 
-    from benchmarks.torch_conformer import Conformer, CtcLoss, TransducerLoss
+    from benchmarks.torch_conformer import BestRqLoss, Conformer, CtcLoss, TransducerLoss
 
     device = "cuda" if task["gpu"] else "cpu"
     torch.manual_seed(0)
     sizes = (task[name] for name in ("width", "layers", "heads", "channels"))
-    encoder, width, joint = Conformer(*sizes), task["width"], task["joint"]
-    head = TransducerLoss(VOCABULARY, width, joint) if joint else CtcLoss(VOCABULARY, width)
+    encoder, width = Conformer(*sizes), task["width"]
+    head = {
+        "conformer": lambda: CtcLoss(VOCABULARY, width),
+        "transducer": lambda: TransducerLoss(VOCABULARY, width, task["joint"]),
+        "bestrq": lambda: BestRqLoss(width),
+    }[task["head"]]()
     model = torch.nn.ModuleList([encoder, head]).to(device)
     if task.get("compile"):
         for layer in encoder.layers:
@@ -79,7 +95,10 @@ def torch_step(task: Task) -> Run:
     def run() -> float:
         for _ in range(task["steps"]):
             with torch.autocast(device, torch.bfloat16, enabled=task["gpu"]):
-                loss = head(encoder(samples, lengths), labels)
+                features, targets = encoder.features(samples), labels
+                if isinstance(head, BestRqLoss):
+                    features, targets = head.hide(features)
+                loss = head(encoder(features, lengths), targets)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 5.0)
             optimizer.step()

@@ -21,6 +21,8 @@ class Case(NamedTuple):
     audio_seconds: float
     judge: Callable[[Any, Any], str]
     """Describes a contender's output, given ours too."""
+    arithmetic: str | None = None
+    """The contender's function that counts the floating-point operations of a run."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,9 @@ class Machine:
     def gpu(self) -> bool:
         return self.description.startswith("gpu")
 
-    def run_once(self, function: str, task: Task) -> None:
+    def run_once(self, function: str, task: Task) -> Any:
         with self._start(Contender(function, function, {}), task) as (_, run):
-            run()
+            return run()["output"]
 
     def race(self, contenders: list[Contender], task: Task, repeats: int) -> list[dict[str, Any]]:
         """For each contender: its loading time, its warm-up run, and the timed runs."""
@@ -63,6 +65,8 @@ class Machine:
             "OMP_NUM_THREADS": str(self.threads),
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "JAX_COMPILATION_CACHE_DIR": str(self.scratch / "xla"),  # Empty, so compiling shows.
+            "ZOO_CACHE": str(self.scratch / "cache"),
+            "PYTHONDONTWRITEBYTECODE": "",  # The peers are installed without bytecode.
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
         }
         command = [python, "-m", "benchmarks.worker", contender.function]

@@ -63,9 +63,11 @@ class Conformer(nn.Module):
         self.project = nn.Sequential(nn.Linear(channels * MELS // 4, width), nn.Dropout(DROPOUT))
         self.layers = nn.ModuleList(Layer(width, heads) for _ in range(layers))
 
-    def forward(self, samples: Tensor, lengths: Tensor) -> Tensor:
+    def features(self, samples: Tensor) -> Tensor:
         spectrum = torch.stft(samples, 512, 160, 400, self.window, return_complex=True)[..., :-1]
-        features = (self.filters @ spectrum.abs().square()).clamp(min=1e-8).log().transpose(1, 2)
+        return (self.filters @ spectrum.abs().square()).clamp(min=1e-8).log().transpose(1, 2)
+
+    def forward(self, features: Tensor, lengths: Tensor) -> Tensor:
         x = self.project(self.subsample(features[:, None]).transpose(1, 2).flatten(2))
         frames = x.shape[1]
         angles = torch.arange(frames - 1, -frames - 1, -1, device=x.device)[:, None] * self.rates
@@ -104,3 +106,23 @@ class TransducerLoss(nn.Module):
         logits = self.output((self.projection(states)[:, :, None] + predicted[:, None]).relu_())
         frames, counts = (labels.new_full((len(x),), x.shape[1]).int() for x in (states, labels))
         return rnnt_loss(logits.float(), labels.int(), frames, counts, self.blank) / labels.shape[1]
+
+
+class BestRqLoss(nn.Module):
+    def __init__(self, width: int, codes: int = 8192, code_width: int = 16) -> None:
+        super().__init__()
+        self.output = nn.Linear(width, codes)
+        self.register_buffer("projection", torch.randn(4 * MELS, code_width))
+        self.register_buffer("codebook", functional.normalize(torch.randn(codes, code_width)))
+
+    def hide(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The masked features, and each masked frame's code. The other frames get -100."""
+        stacked = functional.instance_norm(features.mT).mT.reshape(len(features), -1, 4 * MELS)
+        codes = (stacked @ self.projection @ self.codebook.T).argmax(-1)
+        starts = (torch.rand(codes.shape, device=codes.device) < 0.04).float()
+        mask = functional.max_pool1d(functional.pad(starts, (9, 0)), 10, 1).bool()
+        noise, wide = 0.1 * torch.randn_like(features), mask.repeat_interleave(4, 1)[..., None]
+        return noise.where(wide, features), codes.where(mask, -100)
+
+    def forward(self, states: Tensor, codes: Tensor) -> Tensor:
+        return functional.cross_entropy(self.output(states).float().flatten(0, 1), codes.flatten())

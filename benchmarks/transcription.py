@@ -18,6 +18,7 @@ def zoo_python(task: Task) -> Run:
         logging.getLogger("zoo").setLevel(logging.ERROR)
     recognizer, paths = zoo.load(task["model"]), list(task["audio"])
     guards = dict.fromkeys(["speech_detection", "fallback"], not task["random_weights"])
+    guards["pack"] = task.get("pack", False)
     return lambda: [
         x.text
         for x in recognizer.transcribe(paths, language="en", beam_size=task["beam"], **guards)

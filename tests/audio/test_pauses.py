@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,3 +23,13 @@ def test_the_cut_falls_in_the_pause_and_not_in_a_stop_consonant():
     samples[28 * 16_000 :][:800] = 0
     first, _ = cut_at_pauses([samples], 30 * 16_000, 16_000)
     assert 22.1 < len(first) / 16_000 < 22.3
+
+
+def test_a_full_piece_ends_at_the_last_clear_pause():
+    samples = noise(40 * 16_000)
+    for second, level in (18, 0), (27, 0.02), (29, 0.4):
+        samples[second * 16_000 :][:6400] *= level
+    ends = [
+        len(next(cut_at_pauses([samples], 30 * 16_000, 16_000, x))) / 16_000 for x in (False, True)
+    ]
+    assert ends == [pytest.approx(18.2, abs=0.1), pytest.approx(27.2, abs=0.1)]

@@ -93,6 +93,11 @@ def test_scoring_does_not_import_jax():
     subprocess.run([sys.executable, "-c", program + "assert 'jax' not in sys.modules"], check=True)
 
 
+def test_transcribing_does_not_import_what_only_training_needs():
+    program = "import sys, zoo; zoo.load; assert not {'grain', 'orbax', 'librosa'} & {*sys.modules}"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 @pytest.mark.slow
 @pytest.mark.long
 def test_a_model_with_an_outside_encoder_and_head_needs_its_module_named(

@@ -9,6 +9,7 @@ import zoo
 from tests.helpers import DIGITS, HELLO, noise
 from zoo import ZooError
 from zoo.audio import read_audio
+from zoo.inference.whisper_engine import WhisperEngine
 from zoo.pretrained.checkpoint import Checkpoint
 from zoo.pretrained.vocabularies import stored_tokenizer
 from zoo.text import get_normalizer
@@ -141,3 +142,20 @@ def test_sharded_half_precision_weights_load_and_pickles_do_not(copy):
         )
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": files}))
     assert basic(zoo.load(folder).transcribe(HELLO).text) == GREETING
+
+
+def test_packed_clips_share_a_window_and_each_keeps_its_own_words(
+    whisper, whisper_folder, cli, monkeypatch
+):
+    hello, windows, listen = read_audio(HELLO), [], WhisperEngine.listen
+    monkeypatch.setattr(
+        WhisperEngine, "listen", lambda *x: windows.append(np.count_nonzero(x[3])) or listen(*x)
+    )
+    clips = [0.05 * hello, 0.01 * noise(16_000), hello]
+    found = whisper.transcribe(
+        clips, sample_rate=16_000, language="en", pack=True, word_timestamps=True
+    )
+    assert [basic(x.text) for x in found] == [GREETING, "", GREETING] and windows == [1]
+    assert found[0].words[-1].start == pytest.approx(found[2].words[-1].start, abs=0.25)
+    code, _, err = cli("transcribe", HELLO, "--model", whisper_folder, "--pack")
+    assert code == 1 and "needs a language" in err

@@ -40,6 +40,7 @@ def evaluate(
     batch_size: options.BatchSize = None,
     speech_detection: options.SpeechDetection = True,
     fallback: options.Fallback = True,
+    pack: options.Pack = False,
     streaming: Annotated[
         bool, Option("--streaming", help="Run each clip as a stream, and report its latency too.")
     ] = False,
@@ -72,6 +73,7 @@ def evaluate(
         aligner=aligner,
         speech_detection=speech_detection,
         fallback=fallback,
+        pack=pack,
         **search,
     )
     print(evaluation)

@@ -58,6 +58,7 @@ def transcribe(
     batch_size: options.BatchSize = None,
     speech_detection: options.SpeechDetection = True,
     fallback: options.Fallback = True,
+    pack: options.Pack = False,
     seed: Annotated[int, Option(min=0, help="Of the fallback's sampling.")] = 0,
     script: Annotated[
         Literal["simplified", "traditional", "keep"] | None,
@@ -88,6 +89,7 @@ def transcribe(
             batch_size=batch_size,
             speech_detection=speech_detection,
             fallback=fallback,
+            pack=pack,
             seed=seed,
             script=script,
             on_progress=show,

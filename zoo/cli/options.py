@@ -26,6 +26,10 @@ SpeechDetection = Annotated[bool, Option(help="Give no text for silence, noise a
 Fallback = Annotated[
     bool, Option(help="Try again where a decoder's text loops, or Whisper's is improbable.")
 ]
+Pack = Annotated[
+    bool,
+    Option("--pack", help="For Whisper: short clips share a window. Faster, but less accurate."),
+]
 Prompt = Annotated[
     str | None, Option(help="For Whisper: text with the names, terms and style to expect.")
 ]

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import grain
 import numpy as np
 from jaxtyping import Float, Int, UInt32
 
@@ -256,6 +255,8 @@ class Plan:
         if size <= LARGEST_STORED_SHUFFLE:
             return self._stored(turn, use, size)[places]
         seed = int(np.random.SeedSequence([self._seed, 1 + use, turn]).generate_state(1)[0])
+        import grain  # It brings in Orbax, for which transcribing should not wait.
+
         shuffle = grain.experimental.index_shuffle
         return np.array([shuffle(place, size - 1, seed, 8) for place in places.tolist()], int)
 

@@ -17,6 +17,7 @@ from zoo.inference.engines import Engine
 from zoo.inference.options import Options
 from zoo.inference.transcript import Passage
 from zoo.runtime import round_up
+from zoo.storage.bundle import ModelSpec
 
 READERS = 4
 MOST_OPEN_FILES = 256
@@ -39,6 +40,8 @@ class Piece(NamedTuple):
     start: int
     samples: Waveform
     options: Options
+    parts: tuple[tuple[int, "Piece"], ...] = ()
+    """If it was packed from several: each one, after the sample at which it stands here."""
 
 
 class Pool(NamedTuple):
@@ -48,14 +51,18 @@ class Pool(NamedTuple):
     """The jobs, in order, that have no pieces in a later pool."""
 
 
-def read_pools(jobs: Iterable[Job], sample_rate: int, longest: int, size: int) -> Iterator[Pool]:
+def pieces_of(source: Source, spec: ModelSpec) -> Iterator[Waveform]:
+    """A model with a fixed window pays for all of it, so its pieces are as full as they can be."""
+    rate, is_fixed = spec.model.front_end.sample_rate, bool(spec.model.window)
+    return cut_at_pauses(read_blocks(source, rate), round(spec.max_seconds * rate), rate, is_fixed)
+
+
+def read_pools(jobs: Iterable[Job], spec: ModelSpec, size: int) -> Iterator[Pool]:
     """Pools of up to `size` pieces. Memory depends on `size`, not on the recordings."""
 
     def cut(job: Job) -> Iterator[Piece]:
         try:
-            for samples in cut_at_pauses(
-                read_blocks(job.source, sample_rate), longest, sample_rate
-            ):
+            for samples in pieces_of(job.source, spec):
                 start, job.samples = job.samples, job.samples + len(samples)
                 yield Piece(job, start, samples, job.options)
         except AudioError as error:
@@ -71,7 +78,7 @@ def read_pools(jobs: Iterable[Job], sample_rate: int, longest: int, size: int) -
             if len(pool.pieces) == size:
                 yield _sorted(pool)
                 pool = Pool([], [])
-            if may_hold_speech(piece.samples, sample_rate):
+            if may_hold_speech(piece.samples, spec.model.front_end.sample_rate):
                 pool.pieces.append(piece)
         pool.finished.append(job)
     yield _sorted(pool)

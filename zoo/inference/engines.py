@@ -10,6 +10,7 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Float, Int
 
 from zoo.inference.options import Options
+from zoo.inference.traces import kept
 from zoo.inference.transcript import Hypothesis, Phone
 from zoo.models import Variables
 from zoo.runtime import ROWS
@@ -84,4 +85,4 @@ def compiled(program: Callable[..., Any], mesh: Mesh, *settings: Any) -> Callabl
             check_vma=False,
         )(shared, *batch)
 
-    return jax.jit(run)
+    return kept(run, program, *settings)

@@ -11,8 +11,9 @@ from jaxtyping import Bool, Float, Int
 from zoo.audio.reading import Source
 from zoo.classical import Hmm
 from zoo.errors import ZooError, some
+from zoo.inference.batching import pieces_of
 from zoo.inference.engines import Engine
-from zoo.inference.hearing import Hearing, pieces_of
+from zoo.inference.hearing import Hearing
 from zoo.inference.hmm_alignment import align_phones
 from zoo.inference.hmm_engine import HmmEngine
 from zoo.inference.placing import LONGEST_WORD_SECONDS, Placer, beside_text, runs_of, shares

@@ -1,7 +1,7 @@
 """One pass of a model over a recording, kept so that any stretch of it can then be aligned."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import IO
 
 import jax
@@ -9,26 +9,20 @@ import numpy as np
 from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
-from zoo.audio.pauses import cut_at_pauses
-from zoo.audio.reading import Source, Waveform, read_blocks
-from zoo.inference.batching import pad_batch
+from zoo.audio.reading import Source
+from zoo.inference.batching import pad_batch, pieces_of
 from zoo.inference.engines import Engine, compiled
 from zoo.inference.spelling import units_of
 from zoo.inference.words import measure, written
 from zoo.models.decoding import hear
 from zoo.models.forcing import forced_path, free_path
-from zoo.storage.bundle import Bundle, ModelSpec
+from zoo.storage.bundle import Bundle
 
 CONTEXT = 16
 """How many of the tokens heard before a stretch a transducer's predictor reads."""
 OTHER_SPEECH = -4.0
 """The log probability, between two words, of a frame of speech that the text lacks."""
 _forced_path = jax.jit(forced_path, static_argnums=0)
-
-
-def pieces_of(source: Source, spec: ModelSpec) -> Iterator[Waveform]:
-    rate = spec.model.front_end.sample_rate
-    return cut_at_pauses(read_blocks(source, rate), round(spec.max_seconds * rate), rate)
 
 
 class Hearing:

@@ -15,8 +15,7 @@ from zoo.audio.reading import Source
 from zoo.classical.graphs import STATES, Forms
 from zoo.classical.programs import Frames
 from zoo.errors import ZooError
-from zoo.inference.batching import pad_batch
-from zoo.inference.hearing import pieces_of
+from zoo.inference.batching import pad_batch, pieces_of
 from zoo.inference.hmm_engine import HmmEngine, Spoken
 from zoo.inference.hmm_guidance import forms_of
 from zoo.inference.options import Options

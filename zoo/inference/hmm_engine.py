@@ -19,10 +19,9 @@ from zoo.classical.decoding import Weights
 from zoo.classical.graphs import STATES, UNKNOWN, Forms, Graph
 from zoo.classical.programs import Frames
 from zoo.errors import AudioError, ZooError
-from zoo.inference.batching import Job, may_hold_speech
+from zoo.inference.batching import Job, may_hold_speech, pieces_of
 from zoo.inference.engines import Recognized, compiled
 from zoo.inference.head_engine import HeadEngine
-from zoo.inference.hearing import pieces_of
 from zoo.inference.hmm_guidance import HmmGuidance, forms_of, phone_numbers
 from zoo.inference.observing import observe_each, speaker_means
 from zoo.inference.options import Options

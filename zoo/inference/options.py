@@ -37,6 +37,8 @@ class Options(SearchOptions):
     speaker: Any = None
     """For a GMM-HMM: a name, or a list with one for each recording. Those of a call that share a
     name are normalised together."""
+    pack: bool = False
+    """Has short clips share Whisper's window. It is faster, but each sways the others' text."""
 
     def fitted_to(self, spec: ModelSpec) -> "Options":
         """These options with the model's defaults filled in. Refuses what it cannot follow."""
@@ -55,6 +57,12 @@ class Options(SearchOptions):
         if self.speaker is not None and not takes_speaker(spec):
             raise ZooError("This model has no use for a speaker. GMM-HMMs do.")
         searched = self.with_search_of(spec)
+        if self.pack and not spec.model.window:
+            raise ZooError("This model pads no clip to a window, so it cannot pack. Whisper can.")
+        if self.pack and (self.n_best or self.task != "transcribe" or not self._code(spec)):
+            raise ZooError(
+                "Packing needs a language, and can neither translate nor list an n-best."
+            )
         return dataclasses.replace(searched, language=self._code(spec), script=self._script(spec))
 
     def _check_values(self) -> None:

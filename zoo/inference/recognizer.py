@@ -21,16 +21,16 @@ from zoo.classical import Dtw, Hmm
 from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.inference.alignment import Alignment, alignment_of
-from zoo.inference.batching import Job, Piece, form_batches, pad_batch, read_pools
+from zoo.inference.batching import Job, Piece, form_batches, pad_batch, pieces_of, read_pools
 from zoo.inference.dtw_engine import DtwEngine
 from zoo.inference.engines import Engine, compiled
 from zoo.inference.forced_alignment import align
 from zoo.inference.guidance import Guidance
 from zoo.inference.head_engine import HeadEngine
-from zoo.inference.hearing import pieces_of
 from zoo.inference.hmm_engine import HmmEngine
 from zoo.inference.hmm_guidance import HmmGuidance
 from zoo.inference.options import Options, takes_language, takes_speaker
+from zoo.inference.packing import packed, unpacked
 from zoo.inference.search_options import plain_search
 from zoo.inference.streaming.buffered import BufferedRunner
 from zoo.inference.streaming.native import NativeRunner
@@ -69,7 +69,6 @@ class Recognizer:
         self.model, self.tokenizer = bundle.spec.model, bundle.tokenizer
         self.languages, self.has_lm = bundle.spec.languages, bundle.lm is not None
         self.sample_rate = self.model.front_end.sample_rate
-        self._longest = round(bundle.spec.max_seconds * self.sample_rate)
         everywhere = NamedSharding(self._mesh, PartitionSpec())
         place = functools.partial(jax.device_put, device=everywhere, may_alias=True)
         self.params = self.model.for_inference(bundle.variables, place)
@@ -186,6 +185,8 @@ class Recognizer:
         self._need_head()
         _check_names(options, *setting_names(StreamOptions))
         settings, options = StreamOptions.split(options)
+        if options.get("pack"):
+            raise ZooError("Streams cannot be packed.")
         if options.get("speaker") is not None:
             raise ZooError("A stream takes no speaker: it is normalised by its own audio.")
         if is_list_of_lists(options.get("hotwords")):
@@ -271,12 +272,14 @@ class Recognizer:
         size, done = rows * BATCHES_SORTED_TOGETHER, 0
 
         def recognize(pieces: list[Piece]) -> Iterator[int]:
+            if pieces and pieces[0].options.pack:
+                pieces = packed(pieces, self._spec)
             batches = form_batches(pieces, self._engine, batch_size, self._mesh.size)
             return executor.map(lambda batch: self._recognize(weights, *batch), batches)
 
         # A second batch keeps the device busy while the first waits for memory or for the host.
         with ThreadPoolExecutor(2) as executor:
-            for pieces, finished in read_pools(jobs, self.sample_rate, self._longest, size):
+            for pieces, finished in read_pools(jobs, self._spec, size):
                 for samples in recognize(pieces):
                     done += samples
                     on_progress(done / self.sample_rate)
@@ -305,7 +308,14 @@ class Recognizer:
             options = [dataclasses.replace(piece.options, **changes) for piece in pieces]
             tried.append(self._engine.recognize(self.params, heard, *batch, options))
         tokenizer = self._guidance.tokenizer_for(pieces[0].options)
+        done: list[Any] = []
         for piece, *results in zip(pieces, *tried, strict=True):
+            if piece.parts:
+                each = (unpacked(piece, x, self._spec, tokenizer) for x in results)
+                done += zip((part for _, part in piece.parts), *each, strict=True)
+            else:
+                done.append((piece, *results))
+        for piece, *results in done:
             if results[0].looping and self.warns_of_loops:
                 span = np.array([piece.start, piece.start + len(piece.samples)]) / self.sample_rate
                 message = "%s, %.1f to %.1f s: the text repeats itself or never ends."
@@ -314,7 +324,7 @@ class Recognizer:
                 passage_of(x, piece.samples, piece.start, piece.options, self._spec, tokenizer)
                 for x in results
             ]
-        return sum(len(piece.samples) for piece in pieces)
+        return sum(len(piece.samples) for piece, *_ in done)
 
 
 def _check_names(options: dict[str, Any], *others: str) -> None:

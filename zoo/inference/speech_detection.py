@@ -22,6 +22,7 @@ from zoo.audio.reading import Waveform
 from zoo.components import from_json
 from zoo.files import read_json
 from zoo.inference.engines import Recognized
+from zoo.inference.traces import kept
 from zoo.padding import zero_padding
 
 FOLDER = Path(__file__).with_name("detector")
@@ -99,10 +100,9 @@ def _detector() -> Callable[[np.ndarray, np.ndarray], Float[Array, " B"]]:
         {k: x.astype(np.float32) for k, x in stored.items()}, "/"
     )
 
-    @jax.jit
     def detect(weights: Any, samples: Float[Array, "B N"], lengths: Int[Array, " B"]) -> Array:
         outputs = model.apply(weights, samples, lengths)
         blanks = jax.nn.log_softmax(outputs["ctc"])[..., model.ctc.blank]
         return 1 - jnp.exp(zero_padding(blanks, outputs["lengths"]).sum(1))
 
-    return functools.partial(detect, jax.device_put(weights))
+    return functools.partial(kept(detect, _detector, model), jax.device_put(weights))

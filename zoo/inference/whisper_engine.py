@@ -34,6 +34,8 @@ MOST_COMPRESSION, LEAST_MEAN_SCORE = 2.4, -1.0
 FEW_WORDS_SECONDS = 1.5
 PROMPT_TOKENS, ALIGNED_TOKENS = (32, 96), (64, 160)
 """The sizes that are compiled, beside the largest."""
+SMALL_DECODER = 6 * 512
+"""Layers times width. More rows share each read of the weights, but each holds its own keys."""
 
 
 class Attempt(NamedTuple):
@@ -66,7 +68,8 @@ class WhisperEngine:
         return round(self.spec.max_seconds * self.spec.model.front_end.sample_rate)
 
     def usual_rows(self, samples: int) -> int:
-        return 4 if on_cpu() else 64
+        is_small = self._decoder.layers * self._decoder.width <= SMALL_DECODER
+        return 64 if not on_cpu() else 8 if is_small else 4
 
     def listen(
         self,
@@ -99,7 +102,7 @@ class WhisperEngine:
             batch = variables, heard.memories, lengths, pending
             made = self._attempt(*batch, shared, steering, temperature)
             for row, attempt in made.items():
-                screened = temperature == 0 and shared.speech_detection
+                screened = temperature == 0 and options[row].speech_detection
                 if screened and is_invented(attempt.result, samples[row, : lengths[row]], rate):
                     attempt = Attempt(attempt.result.silenced(), 0.0)
                 best[row] = max(best.get(row, attempt), attempt, key=Attempt.rank)

@@ -1,5 +1,6 @@
 """What Whisper's engine runs on the devices."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -58,14 +59,18 @@ def listen(
     lengths: Int[Array, " B"],
 ) -> Heard:
     """The encoder, and what the decoder expects after its start token."""
-    assert model.decoder is not None
-    if on_cpu() and len(samples) > 1:
-        states = _encode_row_by_row(model, variables, samples, lengths)
-    else:
-        states, _ = hear(model, variables, samples, lengths)
+    decoder = model.decoder
+    assert decoder is not None
     weights = {"params": variables["params"]["decoder"]}
-    scorer = DecoderScorer.create(model.decoder, weights, states, None)
-    scores, _ = scorer.step(scorer.start(len(states), 1), jnp.full(len(states), tokens.start))
+
+    def remember(samples: Array, lengths: Array) -> list[KeysValues]:
+        states, _ = hear(model, variables, samples, lengths)
+        return DecoderScorer.create(decoder, weights, states, None).context.memories
+
+    by_row = on_cpu() and len(samples) > 1
+    memories = _row_by_row(remember, samples, lengths) if by_row else remember(samples, lengths)
+    scorer = DecoderScorer.create(decoder, weights, memories, None)
+    scores, _ = scorer.step(scorer.start(len(samples), 1), jnp.full(len(samples), tokens.start))
     languages = scores[:, np.array([token for _, token in tokens.languages], int)]
     chances = jax.nn.softmax(languages) if tokens.languages else languages
     return Heard(scorer.context.memories, chances, jnp.exp(scores[:, tokens.no_speech]))
@@ -126,19 +131,16 @@ def align(
     return token_frames(mean_attention(queries[:, :size], keys, frames), counts, frames)
 
 
-def _encode_row_by_row(
-    model: SpeechModel,
-    variables: Variables,
-    samples: Float[Array, "B N"],
-    lengths: Int[Array, " B"],
-) -> Float[Array, "B T D"]:
+def _row_by_row(
+    function: Callable[[Array, Array], Any], samples: Float[Array, "B N"], lengths: Int[Array, " B"]
+) -> Any:
     """One window fills a CPU, and its activations stay in the cache. Empty rows cost nothing."""
 
     @jax.jit
-    def one(row: Array, length: Array) -> Array:
-        return hear(model, variables, row[None], length[None])[0][0]
+    def one(row: Array, length: Array) -> Any:
+        return jax.tree.map(lambda x: x[0], function(row[None], length[None]))
 
-    def nothing(row: Array, length: Array) -> Array:
-        return jnp.zeros_like(one.eval_shape(row, length))
+    def nothing(row: Array, length: Array) -> Any:
+        return jax.tree.map(jnp.zeros_like, one.eval_shape(row, length))
 
     return jax.lax.map(lambda row: jax.lax.cond(row[1] > 0, one, nothing, *row), (samples, lengths))

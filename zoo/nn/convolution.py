@@ -16,6 +16,8 @@ from zoo.nn.masks import Mask
 from zoo.nn.past import with_past
 from zoo.runtime import ROWS, gathered, on_cpu, per_device, tracing
 
+FEW_TAPS, MANY_FRAMES = 9, 32
+
 
 class Convolution(Linear):
     """A convolution over every axis between batch and channels, as one matrix product.
@@ -170,11 +172,16 @@ def _shifted(padded: Float[Array, "B P D"], kernel: Float[Array, "K D"]) -> Floa
     """The same as a sum of shifted products, which a CPU runs many times faster."""
     frames = padded.shape[1] - len(kernel) + 1
 
+    def add_tap(tap: Array, y: Array) -> Array:
+        return y + jax.lax.dynamic_slice_in_dim(padded, tap, frames, 1) * kernel[tap]
+
     def one_row(row: Array) -> Array:
         first, *rest = (row[tap : tap + frames] * kernel[tap] for tap in range(len(kernel)))
         return sum(rest, start=first)
 
-    # The loop stops XLA from fusing, and so repeating, its neighbours' work in every tap.
+    # Either loop stops XLA from fusing, and so repeating, its neighbours' work in every tap.
+    if len(kernel) <= FEW_TAPS and frames >= MANY_FRAMES:
+        return jax.lax.fori_loop(0, len(kernel), add_tap, jnp.zeros_like(padded[:, :frames]))
     return jax.lax.map(one_row, padded)
 
 

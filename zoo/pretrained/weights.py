@@ -1,7 +1,9 @@
 """Moves weights between a model's variables and PyTorch's tensors, leaving nothing out."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +29,7 @@ WEIGHT_NORM = (
 )
 """PyTorch's newer and older names for a kernel's lengths and directions."""
 NOTHING = "(?!)"
+COPIERS, TILE = 4, 128
 
 
 class Layout(NamedTuple):
@@ -73,16 +76,20 @@ def read_weights(
 
     shapes = traverse_util.flatten_dict(model.shapes())
     weights = {path: _aligned(leaf.shape) for path, leaf in shapes.items()}
-    for path, name, weight in _paired(weights, layout):
+
+    def fill(path: tuple[str, ...], name: str, weight: np.ndarray) -> None:
         if (tensor := read(name)) is None:
             if not re.search(layout.zero, name):
                 raise ZooError(f"The checkpoint in {folder} lacks the tensor {name}.")
-            continue
+            return
         if path[-1] == "kernel" and tensor.ndim > 1:  # From [out, in, *taps] to [taps * in, out].
             tensor = np.moveaxis(tensor, (1, 0), (-2, -1)).reshape(-1, len(tensor))
         if tensor.shape != weight.shape:
             raise ZooError(f"The shape of {name} in {folder} does not fit its config.json.")
-        weight[...] = tensor
+        _copy(tensor, weight)
+
+    with ThreadPoolExecutor(COPIERS) as executor:
+        list(executor.map(lambda each: fill(*each), _paired(weights, layout)))
     for copy in unused & layout.tied.keys():
         if np.array_equal(checkpoint.tensor(copy), checkpoint.tensor(layout.tied[copy])):
             unused.remove(copy)
@@ -119,6 +126,16 @@ def _paired(
         )
         for number, layer in enumerate(weight if "{}" in name else [weight]):
             yield path, name.format(number), layer
+
+
+def _copy(tensor: np.ndarray, weight: np.ndarray) -> None:
+    """A transposed matrix goes tile by tile, since going down its columns misses the cache."""
+    if tensor.ndim != 2 or tensor.flags.c_contiguous:
+        weight[...] = tensor
+        return
+    for row, column in itertools.product(*(range(0, size, TILE) for size in tensor.shape)):
+        tile = slice(row, row + TILE), slice(column, column + TILE)
+        weight[tile] = tensor[tile].copy("K")
 
 
 def _lengths(kernel: np.ndarray) -> np.ndarray:

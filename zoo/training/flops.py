@@ -3,6 +3,7 @@
 import functools
 import math
 import timeit
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -42,6 +43,11 @@ def model_flops(recipe: Recipe, model: Model, variables: Variables, shape: Shape
     with traced_with(plain=True, remat="none"):
         program = jax.make_jaxpr(loss)(trained, variables, row).jaxpr
     return shape.rows * _count(program, set(program.invars[: len(jax.tree.leaves(trained))]))
+
+
+def forward_flops(function: Callable[..., Any], *inputs: Any) -> float:
+    with traced_with(plain=True, remat="none"):
+        return _count(jax.make_jaxpr(function)(*inputs).jaxpr, set())
 
 
 def _count(program: Any, learning: set[Any]) -> float:
