@@ -1,5 +1,7 @@
 """Reading text, and writing files so that a crash never leaves half of one, here or at gs://."""
 
+import errno
+import functools
 import gzip
 import hashlib
 import io
@@ -8,6 +10,7 @@ import os
 import shutil
 import tempfile
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +19,9 @@ from typing import Any, TextIO, cast
 from zoo.errors import EncodingError, ZooError
 
 PathLike = str | os.PathLike[str]
+LONGEST_LINE = 100_000_000
+"""In characters."""
+_CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS
 
 
 def as_path(name: PathLike) -> Path:
@@ -42,7 +48,7 @@ def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
     except UnicodeError:
         name = encoding.upper().removesuffix("-SIG")
         raise EncodingError(f"{path} is not {name} text. Save it as UTF-8.") from None
-    except (OSError, EOFError) as error:
+    except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise ZooError(f"Cannot read {path}: {reason}.") from None
 
@@ -50,9 +56,11 @@ def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
 def read_lines(path: Path, encoding: str = "utf-8-sig") -> Iterator[tuple[int, str]]:
     """The lines of a file that are not blank, with their line numbers."""
     with open_text(path, encoding) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(functools.partial(file.readline, LONGEST_LINE), ""), 1):
             if "\0" in line:
                 raise UnicodeError
+            if len(line) == LONGEST_LINE:
+                raise ZooError(f"{path}, line {number}: it has over {LONGEST_LINE:,} characters.")
             if line.strip():  # A leading tab stays, since it marks an empty cell.
                 yield number, line.rstrip().lstrip(" \ufeff")
 
@@ -83,7 +91,7 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except OSError as error:
         raise ZooError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ZooError(f"{path} is not valid JSON: {error}.") from None
 
 
@@ -117,6 +125,10 @@ def atomically(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno in _CANNOT_WRITE or str(error.filename).startswith(str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)

@@ -1,6 +1,7 @@
 """The fixed matrices of the front ends."""
 
 import functools
+from contextlib import suppress
 
 import numpy as np
 from jaxtyping import Float
@@ -14,13 +15,14 @@ def mel_filters(sample_rate: int, fft_size: int, mels: int) -> Float[np.ndarray,
     """librosa's Slaney filter bank, kept on disk because librosa takes seconds to import."""
     folder = cache_folder()
     path = folder and folder / "filters" / f"mel-{sample_rate}-{fft_size}-{mels}.npy"
-    if path and path.exists():
-        return np.load(path)
+    if path:
+        with suppress(OSError, ValueError, EOFError):  # It is missing, or damaged.
+            return np.load(path)
     import librosa
 
     filters = librosa.filters.mel(sr=sample_rate, n_fft=fft_size, n_mels=mels).T
     if path:
-        with atomically(path) as partial:
+        with suppress(OSError), atomically(path) as partial:
             np.save(partial, filters)
     return filters
 

@@ -17,7 +17,7 @@ from zoo.files import PathLike, as_path
 Waveform = Float[np.ndarray, " N"]
 SUFFIXES = frozenset(
     {"aac", "aif", "aiff", "amr", "au", "caf", "flac", "m4a", "mka", "mp3", "mp4"}
-    | {"oga", "ogg", "opus", "sph", "wav", "webm", "wma"}
+    | {"oga", "ogg", "opus", "sph", "wav", "webm", "wma", "avi", "m4v", "mkv", "mov"}
 )
 
 

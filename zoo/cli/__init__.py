@@ -5,6 +5,8 @@ import gc
 import io
 import logging
 import os
+import re
+import signal
 import sys
 from typing import Annotated
 
@@ -85,9 +87,29 @@ def main() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         app(prog_name="zoo")
-    except FileExistsError as error:
-        log.error("%s is a file, where a folder is needed.", error.filename)
+    except Exception as error:
+        if (message := _message_for(error)) is None:
+            raise
+        log.error("%s", message)
         sys.exit(1)
-    except (ZooError, OSError) as error:
-        log.error("%s", error)
-        sys.exit(1)
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGINT:
+            log.info("Interrupted. What was written is whole.")
+        raise
+
+
+def _message_for(error: Exception) -> str | None:
+    """None for a fault of our own, which deserves its traceback."""
+    if isinstance(error, FileExistsError):
+        return f"{error.filename} is a file, where a folder is needed."
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, ZooError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+        return (
+            f"Out of memory ({str(error).partition(chr(10))[0][:200] or 'on the host'}). Lower "
+            "--batch-size or --beam-size. For training, raise Mesh.accumulation or set "
+            "Mesh.remat = 'layers': a run resumes with either."
+        )
+    return None

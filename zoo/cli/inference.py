@@ -36,7 +36,9 @@ def models() -> None:
 @options.with_search("chunk_ms", *options.SEARCH)
 def transcribe(
     search: dict[str, Any],
-    audio: Annotated[list[str], Argument(help="Audio or video files, of any length.")],
+    audio: Annotated[
+        list[str], Argument(help="Audio or video files of any length, or folders of them.")
+    ],
     model: options.Model = DEFAULT_MODEL,
     language: options.Language = None,
     task: Annotated[
@@ -70,6 +72,7 @@ def transcribe(
     from zoo.files import as_path
     from zoo.inference.formats import FROM_WORDS, SUBTITLES, output_names, render
 
+    audio = [path for name in audio for path in _recordings(name)]
     if not any(exists(as_path(name)) for name in audio):  # Say so before a model is downloaded.
         raise AudioError("\n".join(f"There is no file {name}." for name in audio))
     format = options.format_for(search, format)
@@ -106,3 +109,13 @@ def transcribe(
             elif not isinstance(result, AudioError):
                 write_text(output_dir / f"{name}.{format}", text)
     raise Exit(int(failed))
+
+
+def _recordings(name: str) -> list[str]:
+    from zoo.audio.reading import audio_files
+
+    if not Path(name).is_dir():
+        return [name]
+    if not (found := audio_files(Path(name))):
+        raise AudioError(f"The folder {name} has no audio or video files.")
+    return list(map(str, found))

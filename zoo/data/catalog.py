@@ -8,6 +8,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,16 @@ class Catalog:
         if _is_current(manifest, folder := _beside(manifest)):
             return cls(manifest, folder)
         cache = cache_folder() if _is_large(manifest) else None
-        folder = cache / "catalogs" / f"{_hash(str(manifest.absolute())):x}" if cache else scratch
-        if not _is_current(manifest, folder):
-            _build(manifest, folder)
-        return cls(manifest, folder)
+
+        def built(folder: Path) -> "Catalog":
+            if not _is_current(manifest, folder):
+                _build(manifest, folder)
+            return cls(manifest, folder)
+
+        if cache:
+            with suppress(OSError):  # A full cache costs only time.
+                return built(cache / "catalogs" / f"{_hash(str(manifest.absolute())):x}")
+        return built(scratch)
 
     def __len__(self) -> int:
         return len(self.rows)

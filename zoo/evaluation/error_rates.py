@@ -19,6 +19,7 @@ from zoo.text.scripts import count_unspaced, is_unspaced, join_texts, split_word
 
 Texts = Mapping[str, str] | Sequence[str]
 UNITS = {"wer": "words", "cer": "characters", "mer": "characters and words", "per": "phones"}
+MOST_CHARACTERS = 1_000_000
 MOST_WEIGHED_CELLS = 25_000_000
 """Past this, ties are left to the bit-parallel search, which is far faster."""
 UNSPACED_SHARES = {"cer": 0.95, "mer": 0.5}
@@ -171,6 +172,8 @@ def _pair(references: Texts, hypotheses: Texts) -> list[tuple[str, str]]:
     for name, text in (*said.items(), *heard.items()):
         if not isinstance(text, str):
             raise ZooError(f"Scoring takes strings, but {name} is a {type(text).__name__}.")
+        if len(text) > MOST_CHARACTERS:
+            raise ZooError(f"The text of {name} has over {MOST_CHARACTERS:,} characters. Split it.")
     return [(text, heard[name]) for name, text in said.items()]
 
 

@@ -1,6 +1,5 @@
 """Writes a user's words as a model would."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +7,7 @@ import regex
 
 from zoo.inference.words import written
 from zoo.text import LabelTransform, PhonemeTokenizer, Tokenizer, join_texts
+from zoo.text.labels import without_accents
 from zoo.text.normalizers import basic
 from zoo.text.scripts import find_words
 
@@ -34,7 +34,7 @@ class Speller:
         if len(word) > LONGEST_WORD:
             return ""
         label = self._labels(word.replace("’", "'"))
-        plain = regex.sub(r"(?<=\p{Latin})\p{M}+", "", unicodedata.normalize("NFKD", label))
+        plain = without_accents(label)
         for form in (label, plain, plain.lower(), plain.upper()):
             missing = self._tokenizer.uncovered(form)
             if not _SPOKEN.search("".join(missing)):

@@ -1,7 +1,6 @@
 """A user's hotwords and lexicon, in the terms of one model's tokens."""
 
 import logging
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from zoo.lm.ngram import name_of
 from zoo.search import Phrases, Pronunciations, WordList
 from zoo.storage.bundle import ModelSpec
 from zoo.text import PhonemeTokenizer, Tokenizer
+from zoo.text.labels import without_accents
 from zoo.text.lexical_tokenizers import WordTokenizer
 from zoo.text.lexicon import read_pronunciations, read_words
 from zoo.text.spelling import AFTER_APOSTROPHE, BOUNDARY, spell
@@ -114,7 +114,7 @@ def _written(text: str, writer: Writer) -> str | None:
     """The text itself, or without its accents for a model that has none."""
     if writer.can_write(text):
         return text
-    bare = "".join(x for x in unicodedata.normalize("NFKD", text) if not unicodedata.combining(x))
+    bare = without_accents(text)
     return bare if writer.can_write(bare) else None
 
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo.errors import ZooError
-from zoo.files import new_folder, read_json
+from zoo.files import new_folder
 from zoo.models import SpeechModel
 from zoo.pretrained import parakeet, wav2vec2, whisper
-from zoo.pretrained.checkpoint import Checkpoint
+from zoo.pretrained.checkpoint import Checkpoint, model_type
 from zoo.pretrained.language_models import LM_FAMILIES
 from zoo.pretrained.weights import Layout, read_weights, write_weights
 from zoo.storage.bundle import Bundle, LmBundle, ModelSpec, copy_settings, not_a_recognizer
@@ -38,8 +38,7 @@ FAMILIES = {
 
 
 def family_of(config: Path) -> Family:
-    settings = read_json(config)
-    kind = settings.get("model_type") if isinstance(settings, dict) else None
+    kind = model_type(config)
     if kind in LM_FAMILIES:
         raise not_a_recognizer(f"The {kind} of {config}")
     if kind not in FAMILIES:

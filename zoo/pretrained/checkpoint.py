@@ -16,6 +16,11 @@ from zoo.text import language_code
 WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
 
 
+def model_type(config: Path) -> str | None:
+    settings = read_json(config)
+    return str(settings.get("model_type")) if isinstance(settings, dict) else None
+
+
 class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -49,6 +49,13 @@ def download(name: str, check: Callable[[Path], object] = family_of) -> Path:
             f"There is no folder {name}, and Hugging Face gave no such model ({reason}). "
             "A model is an export, a workdir, or a name such as openai/whisper-small."
         ) from None
+    except ZooError:
+        raise
+    except Exception as error:  # Each HTTP client that the library has used has errors of its own.
+        raise ZooError(
+            f"The download of {name} failed: {str(error).rstrip('.') or type(error).__name__}. Run "
+            "it again to fetch what is missing. HF_HOME names the folder that it goes to."
+        ) from error
     return folder
 
 
@@ -87,6 +94,6 @@ def _conversion(repository: str, snapshot: Path) -> str | None:
                 if note:
                     write_text(note, latest.commit_id)
                 return latest.commit_id
-    except Exception:  # Each HTTP client that the library has used has errors of its own.
+    except Exception:  # As for a download.
         return None
     return None

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo.errors import ZooError
-from zoo.files import read_json
 from zoo.nn import EncoderLm, MaskedLm, TransformerEncoder
 from zoo.nn.layers import Activation
-from zoo.pretrained.checkpoint import Checkpoint
+from zoo.pretrained.checkpoint import Checkpoint, model_type
 from zoo.pretrained.vocabularies import stored_tokenizer, word_piece_tokenizer
 from zoo.pretrained.weights import Layout, prefixed, read_weights
 from zoo.storage.bundle import LmBundle, LmSpec
@@ -193,8 +192,7 @@ LM_FAMILIES = {
 
 
 def lm_family_of(config: Path) -> LmFamily:
-    settings = read_json(config)
-    kind = settings.get("model_type") if isinstance(settings, dict) else None
+    kind = model_type(config)
     if kind not in LM_FAMILIES:
         raise ZooError(
             f"{config} describes a {kind!r} model, which is not a language model that loads. "

@@ -84,7 +84,11 @@ def read_notes(workdir: Path, step: int) -> dict[str, Any]:
 def restore(workdir: Path, step: int, like: dict[str, Any]) -> dict[str, Any]:
     """Onto the shardings in `like`, whatever it was saved from."""
     folder = workdir / FOLDER / str(step)
-    return {name: read_tree(folder / name, x) for name, x in like.items() if x is not None}
+    try:
+        return {name: read_tree(folder / name, x) for name, x in like.items() if x is not None}
+    except ZooError as error:
+        earlier = max([0, *(x for x in saved_steps(workdir) if x < step)])
+        raise ZooError(f"{error}\nTo go on from step {earlier}, move {folder} away.") from error
 
 
 def choose_steps(workdir: Path, step: int | None = None, average: int | None = None) -> list[int]:

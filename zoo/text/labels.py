@@ -6,10 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import regex
+
 from zoo.components import component
 from zoo.text.punctuation import strip_punctuation
 
 Script = Literal["keep", "simplified", "traditional"]
+_ACCENTS = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Cyrillic}])\p{M}+")
 
 
 @component
@@ -27,6 +30,11 @@ class LabelTransform:
         if self.punctuation == "remove":
             text = strip_punctuation(text)
         return " ".join(text.split())
+
+
+def without_accents(text: str) -> str:
+    """In the alphabets whose marks are accents. Those of Hindi or Thai are letters."""
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
 
 
 def in_script(text: str, script: Script) -> str:

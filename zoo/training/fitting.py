@@ -81,5 +81,7 @@ class Fitter:
                     last,
                     ", ".join([*status, score.description] if score else status),
                 )
-                if is_preempted(step) and step < last:
-                    exit_after_saving(step)
+                if is_preempted(step):
+                    break
+        if step < last:
+            exit_after_saving(step)

@@ -23,21 +23,33 @@ PROFILED_STEPS = 5
 def _watching(number: int) -> Iterator[threading.Event]:
     """Only the main thread can, so in any other the event stays unset."""
     arrived = threading.Event()
+
+    def note(*_: Any) -> None:
+        if arrived.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        arrived.set()
+
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            before = signal.signal(number, lambda *_: arrived.set())
+            before = signal.signal(number, note)
             stack.callback(signal.signal, number, before or signal.SIG_DFL)
         yield arrived
 
 
 @contextmanager
 def preemption() -> Iterator[Any]:
-    """Yields a test for every step. After a SIGTERM to any host, it holds on all at one step."""
+    """Yields a test for every step. After a SIGTERM to any host, it holds on all at one step.
+
+    On a lone host, so does a first Ctrl-C, which is raised once that step is saved.
+    """
     if jax.distributed.is_initialized():
         yield multihost_utils.reached_preemption_sync_point
     else:
-        with _watching(signal.SIGTERM) as arrived:
-            yield lambda step: arrived.is_set()
+        with _watching(signal.SIGTERM) as stopped, _watching(signal.SIGINT) as interrupted:
+            yield lambda step: stopped.is_set() or interrupted.is_set()
+        if interrupted.is_set():
+            log.info("Saved the last step. Run it again to resume.")
+            raise KeyboardInterrupt
 
 
 @contextmanager
