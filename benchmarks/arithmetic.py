@@ -27,7 +27,8 @@ def listening(task: Task) -> Run:
     from zoo.training.flops import forward_flops
 
     spec = read_model(task["model"]).spec
-    program, shapes = functools.partial(hear, spec.model), spec.model.shapes()
+    program: functools.partial = functools.partial(hear, spec.model)
+    shapes = spec.model.shapes()
     if spec.whisper:
         program = functools.partial(whisper_programs.listen, spec.model, spec.whisper)
     sizes = 16_000 * np.array([2, 10, 30])

@@ -77,11 +77,12 @@ def torch_step(task: Task) -> Run:
     torch.manual_seed(0)
     sizes = (task[name] for name in ("width", "layers", "heads", "channels"))
     encoder, width = Conformer(*sizes), task["width"]
-    head = {
+    heads: dict[str, Any] = {
         "conformer": lambda: CtcLoss(VOCABULARY, width),
         "transducer": lambda: TransducerLoss(VOCABULARY, width, task["joint"]),
         "bestrq": lambda: BestRqLoss(width),
-    }[task["head"]]()
+    }
+    head = heads[task["head"]]()
     model = torch.nn.ModuleList([encoder, head]).to(device)
     if task.get("compile"):
         for layer in encoder.layers:

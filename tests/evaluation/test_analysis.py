@@ -82,6 +82,13 @@ def test_terms_numbers_and_names_are_right_only_if_whole():
     ]
 
 
+def test_a_number_goes_on_over_and_and_point():
+    found = evaluation(
+        ("one hundred and five", "one hundred and nine"), ("two point one and six",) * 2
+    )
+    assert (found.analysis["numbers"]["right"], found.analysis["numbers"]["said"]) == (2, 3)
+
+
 def test_names_in_uncased_references_come_from_hypotheses_and_tags():
     found = evaluation(
         ("THEN I SAW JAGO", "Then I saw Jogo."), ("ask orbax", "ask or bax", {"names": ["Orbax"]})
@@ -110,11 +117,12 @@ KINDS = {
     "noise": ("a b c", "a x c", {"estimated_snr": 4, "tags": {"overlap": False}}),
     "truncation": ("a b c d e", "a b"),
     "hallucination": ("a b", "a b thanks for watching"),
+    "other": ("a b c", "a x c"),
 }
 
 
 def test_each_rule_suggests_its_own_category_alone(tmp_path):
-    evaluation(*KINDS.values(), ("a b c", "a x c")).save(tmp_path)
+    evaluation(*KINDS.values()).save(tmp_path)
     found = [(x["id"], x["category"], x["status"]) for x in table(tmp_path / "errors.csv")]
     assert found == [(f"u{n}", name, "suggested") for n, name in enumerate(KINDS)]
 
@@ -139,7 +147,7 @@ def test_corrections_load_back_from_a_spreadsheet_and_outlast_a_new_run(tmp_path
     code, out, _ = cli("report", folder, "--categories", tmp_path / "mine.csv")
     assert (
         code == 0
-        and "Corrected: 3 of 7" in out
+        and "Corrected: 3 of 8" in out
         and "homophone" in (folder / "report.html").read_text()
     )
     assert run.save(folder)["error_sample"]["corrected"] == 3
@@ -213,4 +221,9 @@ def test_any_systems_transcripts_get_a_folder_with_the_manifests_tags(tmp_path, 
     assert cli("score", manifest, heard, "--output-dir", tmp_path / "run")[0] == 0
     results = json.loads((tmp_path / "run" / "results.json").read_text())
     assert rates(results["buckets"]["accent"]) == {"scots": (1, 2)}
+    evaluation(("a", "b")).save(tmp_path / "model")
+    assert (
+        "a model's evaluation"
+        in cli("score", manifest, heard, "--output-dir", tmp_path / "model")[2]
+    )
     assert "would be overwritten" in cli("score", manifest, heard, "--output-dir", tmp_path)[2]

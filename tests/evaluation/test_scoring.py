@@ -131,6 +131,12 @@ def test_chinese_among_other_languages_gets_its_own_normalizer_alone():
         ("20,000元", "2万元", "两万元"),
         ("气温-5度", "气温负五度"),
         ("1/3", "三分之一"),
+        ("5000年", "五千年"),
+        ("他穿著外套", "他穿着外套"),
+        ("1.5万元", "一万五千元", "一点五万元", "¥15,000"),
+        ("2024-12-05", "二零二四年十二月五日"),
+        ("3-5天，10-20%", "三到五天百分之十到二十"),
+        ("25℃，3:2", "二十五摄氏度三比二"),
         ("10:30", "十点三十"),
         ("ＧＰＵ，很快！", "gpu 很快"),
     ],
@@ -181,11 +187,11 @@ def test_the_interval_is_scipys_bootstrap():
     assert score(["a " * n for n in lengths], heard).interval == pytest.approx(expected, abs=0.15)
 
 
-@pytest.mark.parametrize(("wins", "losses"), [(9, 1), (12, 8), (5, 5), (0, 0)])
+@pytest.mark.parametrize(("wins", "losses"), [(9, 1), (12, 8), (5, 5)])
 def test_with_single_errors_the_paired_test_is_the_sign_test(wins, losses):
     first, second = ["x"] * wins + ["a"] * (losses + 20), ["a"] * (wins + 20) + ["x"] * losses
     gap = paired_test(["a"] * len(first), first, second)
-    expected = stats.binomtest(wins, wins + losses).pvalue if wins else 1
+    expected = stats.binomtest(wins, wins + losses).pvalue
     assert gap.p_value == pytest.approx(expected, abs=0.012)
     assert gap.interval[0] <= gap.points == 100 * (losses - wins) / len(first) <= gap.interval[1]
 

@@ -18,7 +18,7 @@ def own(tmp_path, tiny_run, monkeypatch):
     rows = iter(digit_rows("train"))
     for split in "test-clean", "train-clean-5", "dev-clean":
         (chapter := tmp_path / "corpora" / "LibriSpeech" / split / split / "1").mkdir(parents=True)
-        for n, row in zip(range(4), rows, strict=False):
+        for n, row in zip(range(10), rows, strict=False):
             samples = zoo.audio.read_audio(
                 zoo.audio.Clip(row["audio"], row.get("offset", 0), row.get("duration"))
             )
@@ -32,7 +32,7 @@ def own(tmp_path, tiny_run, monkeypatch):
         [digits]
         corpus = "librispeech"
         split = "test-clean"
-        utterances = 4
+        utterances = 10
         normalizer = "basic"
         [digits.entries]
         given = {{ model = "{tiny_run}", published = 12.5, source = "=A | B" }}
@@ -89,14 +89,14 @@ def test_a_table_is_written_with_intervals_and_a_second_run_does_no_work(own, cl
 
 
 def test_part_of_a_split_is_not_comparable_and_one_failure_spares_the_rest(own, cli):
-    text = own.read_text().replace("utterances = 4", "utterances = 2620")
+    text = own.read_text().replace("utterances = 10", "utterances = 2620")
     own.write_text(text.replace("given =", 'lost = { model = "./no/such/model" }\ngiven ='))
     code, out, err = cli("reproduce", own, "--source", "corpora", "--workdir", "work")
     assert (
         code == 1
         and "digits/lost: " in err
         and "failed" in out
-        and "has 4 of 2620 utterances" in out
+        and "has 10 of 2620 utterances" in out
     )
 
 

@@ -78,9 +78,7 @@ def evaluate(
     )
     print(evaluation)
     if unread := evaluation.unreadable:
-        raise ZooError(
-            f"{len(unread)} clips could not be read, and count as empty: {some(unread)}."
-        )
+        raise ZooError(f"Clips that could not be read, and count as empty: {some(unread)}.")
 
 
 def score(
@@ -100,7 +98,10 @@ def score(
     result, gap = zoo.evaluation.score(references, hypotheses, normalizer), None
     if baseline is not None:
         others = zoo.data.read_transcripts(baseline)
-        gap = zoo.evaluation.paired_test(references, others, hypotheses, normalizer)
+        try:
+            gap = zoo.evaluation.paired_test(references, others, hypotheses, normalizer)
+        except ZooError as error:
+            raise ZooError(f"{baseline}: {error}") from None
     if output_dir is not None:
         from zoo.evaluation.folders import refuse_to_overwrite
 

@@ -37,7 +37,7 @@ Normalizer = Annotated[
     str | None,
     Option(
         help="Applied to both sides before scoring: none, basic, chinese or whisper-english. "
-        "Default: chinese for Chinese, else basic."
+        "Default: chinese for Chinese, basic for others, and basic+chinese for a mix."
     ),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]

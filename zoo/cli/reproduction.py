@@ -39,9 +39,9 @@ def reproduce(
     if not names:
         print(zoo.reproduction.listing())
         return
-    if workdir is None:
+    if workdir is None and not dry_run:
         raise ZooError("Reproducing needs --workdir.")
-    plan = zoo.reproduction.Plan.of(names, workdir, source, limit, steps, bindings or ())
+    plan = zoo.reproduction.Plan.of(names, workdir or ".", source, limit, steps, bindings or ())
     if dry_run:
         print(plan)
         return

@@ -1,6 +1,7 @@
 """Suggests a cause for each error, by rules and tags, and draws a sample of each kind."""
 
 import hashlib
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +21,7 @@ CATEGORIES = (
     "noise",
     "truncation",
     "hallucination",
+    "other",
 )
 SAMPLED, CONTEXT_WORDS = 50, 6
 NOISY_DECIBELS, SEVERAL_WORDS = 15, 3
@@ -105,7 +107,7 @@ def _categories(one: Aligned, span: Span, names: set[str]) -> Iterator[str]:
         and (-extra >= SEVERAL_WORDS or not one.heard or _affirms(tags.get("truncated"))),
         extra >= SEVERAL_WORDS or not one.said,
     )
-    return (category for category, does in zip(CATEGORIES, fits, strict=True) if does)
+    return itertools.compress(CATEGORIES, (*fits, not any(fits)))
 
 
 def _affirms(tag: Any) -> bool:

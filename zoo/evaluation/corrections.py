@@ -51,16 +51,6 @@ def read_corrections(path: Path) -> dict[str, str]:
     return corrections
 
 
-def has_own_columns(path: Path) -> bool:
-    """Whether the user has added some, as for notes."""
-    return (
-        find_header(
-            read_lines(path), lambda names: {*names} - {""} <= {*COLUMNS} and len(names) > 1
-        )
-        is None
-    )
-
-
 def _plain(cell: str) -> str:
     name = " ".join(cell.removeprefix("'").replace("_", " ").casefold().split())
     return name.removesuffix("s") if name.removesuffix("s") in CATEGORIES else name

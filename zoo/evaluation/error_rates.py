@@ -50,7 +50,7 @@ class Score:
     With "per" the texts are phones, so the words that it counts are phones too.
     """
     interval: Interval | None
-    """Of that rate, at 95%. One utterance has none."""
+    """Of that rate, at 95%. Under ten utterances, or no errors, give none."""
 
     @property
     def error(self) -> float:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from zoo.errors import ZooError, some
+from zoo.evaluation import journal
 from zoo.evaluation.aligned import Row
 from zoo.evaluation.analysis import Analysis
-from zoo.evaluation.categories import Error, sample
-from zoo.evaluation.corrections import errors_csv, has_own_columns, read_corrections
+from zoo.evaluation.categories import sample
+from zoo.evaluation.corrections import errors_csv, read_corrections
 from zoo.evaluation.report import render_report
 from zoo.files import (
     PathLike,
@@ -38,6 +39,8 @@ RESULTS, HYPOTHESES, ERRORS, REPORT = (
 
 def read_results(folder: PathLike) -> dict[str, Any]:
     if not (path := as_path(folder) / RESULTS).is_file():
+        if (as_path(folder) / journal.FOLDER).exists():
+            raise ZooError(f"{folder} is unfinished. Run its zoo evaluate again to go on.")
         raise ZooError(f"{folder} has no {RESULTS}. Give the --output-dir of zoo evaluate.")
     results = read_versioned(path, FORMAT_VERSION)
     if lacking := sorted({"wer", "cer", "words", "metric", "normalizer"} - results.keys()):
@@ -70,16 +73,18 @@ def write_folder(
 ) -> dict[str, Any]:
     """Adds the analysis to the results, and returns them. Corrections in the folder are kept."""
     folder, analysis = as_path(folder), Analysis(rows, results["normalizer"], terms)
-    errors = _corrected(folder, analysis.errors, categories, seed)
+    corrections = _corrections(folder, {x.key for x in analysis.errors}, categories)
+    errors = sample(analysis.errors, seed, corrections)
     score = asdict(analysis.tally.score) | ({"metric": "per"} if "per" in results else {})
     results = results | score | analysis.summary() | {"format_version": FORMAT_VERSION}
+    write_text(folder / ERRORS, errors_csv(errors))
     results["error_sample"] = {
+        "sha256": checksum(folder / ERRORS),
         "seed": seed,
         "categories": dict(Counter(error.category for error in errors)),
         "corrected": sum(error.status == "corrected" for error in errors),
     }
     write_json_lines(folder / HYPOTHESES, rows)
-    write_text(folder / ERRORS, errors_csv(errors))
     write_text(folder / REPORT, render_report(results, analysis, errors, audio))
     write_json(folder / RESULTS, results)
     return results
@@ -114,20 +119,23 @@ def update_report(
     )
 
 
-def _corrected(
-    folder: Path, errors: list[Error], categories: PathLike | None, seed: int
-) -> list[Error]:
-    """The sample. An errors.csv with anything that the new one would lack is kept beside it."""
-    keys, path = {error.key for error in errors}, folder / ERRORS
+def _corrections(folder: Path, keys: set[str], categories: PathLike | None) -> dict[str, str]:
+    """An errors.csv with anything that the next one might lack is first copied beside it."""
+    path, own, written = folder / ERRORS, dict[str, str](), None
     given = read_corrections(as_path(categories)) if categories else {}
     if strange := sorted(given.keys() - keys):
         raise ZooError(f"{categories} corrects errors that {folder} lacks: {some(strange)}.")
+    if not path.exists():
+        return given
     try:
-        own = read_corrections(path) if path.exists() else {}
-        is_whole = own.keys() <= keys and all(given.get(x, own[x]) == own[x] for x in own)
-    except ZooError:
-        own, is_whole = {}, False
-    if not is_whole or (path.exists() and has_own_columns(path)):
+        own = read_corrections(path)
+        written = read_results(folder).get("error_sample", {}).get("sha256")
+    except ZooError as error:
+        log.warning("%s", error)
+    lost = sum(key not in keys or given.get(key, own[key]) != own[key] for key in own)
+    if lost or written != checksum(path):
         copy(path, kept := path.with_name(f"errors-{checksum(path)[:8]}.csv"))
-        log.warning("%s has edits that the new one lacks, and is kept as %s.", path, kept.name)
-    return sample(errors, seed, own | given)
+        log.info(
+            "Your %s is kept as %s. Corrections that no longer apply: %d.", path, kept.name, lost
+        )
+    return own | given

@@ -7,16 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from zoo.data.manifests import read_manifest
+from zoo.audio.reading import duration_of
+from zoo.data.manifests import Utterance, read_manifest
 from zoo.data.transcripts import read_transcripts
-from zoo.errors import ZooError
+from zoo.errors import AudioError, ZooError
 from zoo.evaluation.aligned import Row
 from zoo.evaluation.analysis import Analysis
 from zoo.evaluation.error_rates import Score, score
-from zoo.evaluation.folders import write_folder
+from zoo.evaluation.folders import RESULTS, read_results, write_folder
 from zoo.evaluation.hotwords import HotwordScore
 from zoo.evaluation.rows import described
-from zoo.files import PathLike
+from zoo.evaluation.survey import survey
+from zoo.files import PathLike, as_path
 from zoo.text.hotwords import as_hotwords
 
 if TYPE_CHECKING:
@@ -52,7 +54,7 @@ class Evaluation:
         said, heard = read_transcripts(references), read_transcripts(hypotheses)
         overall = score(said, heard, normalizer)
         try:
-            rows = [described(x) | {"duration": x.duration or 0} for x in read_manifest(references)]
+            rows = [described(x) | _measured(x) for x in read_manifest(references)]
         except ZooError:
             rows = [{"id": name, "reference": text} for name, text in said.items()]
         rows = [row | {"text": heard[str(row["id"])]} for row in rows]
@@ -71,6 +73,9 @@ class Evaluation:
 
     def save(self, folder: PathLike, audio: bool = True, **notes: Any) -> dict[str, Any]:
         """Writes the folder, with `notes` in results.json, and returns what that holds."""
+        is_taken = (as_path(folder) / RESULTS).exists() and not self.seconds
+        if is_taken and read_results(folder).get("elapsed_seconds"):
+            raise ZooError(f"{folder} holds a model's evaluation. Choose another --output-dir.")
         results = dataclasses.asdict(self.score)
         if self.score.metric == "per":
             results |= {"per": self.score.wer, "unpronounced": list(self.unpronounced)}
@@ -101,3 +106,13 @@ class Evaluation:
         return "\n".join(
             map(str, filter(None, [self.score, self.hotwords, self.streaming, *noisy]))
         )
+
+
+def _measured(utterance: Utterance) -> Row:
+    try:
+        return {
+            "duration": duration_of(utterance.clip),
+            "estimated_snr": survey(utterance.clip).snr,
+        }
+    except AudioError:
+        return {}

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from jaxtyping import Int
 
 RESAMPLES, SWAPS = 1000, 9999
+FEWEST_UTTERANCES = 10
+"""With fewer, or with no errors, a bootstrap would be far too sure."""
 Interval = tuple[float, float]
 
 
@@ -30,7 +32,7 @@ def interval(errors: "Int[np.ndarray, ' N']", lengths: "Int[np.ndarray, ' N']") 
 
     Utterances with the same counts are drawn together, so the cost hardly grows with the corpus.
     """
-    if len(errors) < 2 or not lengths.any():
+    if len(errors) < FEWEST_UTTERANCES or not (lengths.any() and errors.any()):
         return None
     kinds, counts = np.unique(errors + 1j * lengths, return_counts=True)
     drawn = np.random.default_rng(0).multinomial(len(errors), counts / len(errors), RESAMPLES)

@@ -29,6 +29,7 @@ _CAPITALISED = regex.compile(
     regex.VERBOSE,
 )
 _LOWER, _UPPER = regex.compile(r"\p{Ll}"), regex.compile(r"\p{Lu}")
+ROUND_NUMBERS = ("hundred", "thousand", "million")
 CAPITALISES_NOUNS = ("de", "lb")
 
 
@@ -68,8 +69,12 @@ def is_numeral(word: str) -> bool:
 def numbers_in(words: Sequence[str]) -> dict[int, Sequence[str]]:
     """Each run of numerals, by its place. A lone 一 is mostly part of another word."""
     runs, place = dict[int, Sequence[str]](), 0
-    for is_number, group in itertools.groupby(words, is_numeral):
-        if (run := list(group)) != ["一"] and is_number:
+    flags = list(map(is_numeral, words))
+    for n in range(1, len(words) - 1):
+        joins = words[n] in ("point", "点") or (words[n] == "and" and words[n - 1] in ROUND_NUMBERS)
+        flags[n] |= joins and flags[n - 1] and flags[n + 1]
+    for is_number, group in itertools.groupby(flags):
+        if (run := list(words[place : place + len(list(group))])) != ["一"] and is_number:
             runs[place] = run
         place += len(run)
     return runs

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from zoo.audio.reading import Source
+from zoo.audio.reading import Clip, Source
 from zoo.data.manifests import Utterance
 from zoo.errors import AudioError, ZooError, some
 from zoo.evaluation.aligned import Row
@@ -58,8 +58,8 @@ def hear_each(
     """What was heard in each utterance, under each of the weights."""
     with transcription_bar(len(utterances), show_progress) as (show, advance):
         results = recognizer.sweep(sources, weights, on_progress=show, **options)
-        for utterance, own in zip(utterances, results, strict=True):
-            if isinstance(own[0], AudioError):
+        for utterance, source, own in zip(utterances, sources, results, strict=True):
+            if isinstance(own[0], AudioError) and isinstance(source, Clip):
                 log.warning("%s", own[0])
             yield [heard_in(utterance, result) for result in own]
             advance()

@@ -35,7 +35,7 @@ class Corpus:
         return next(named, self.given).resolve()
 
     def downloads(self) -> list[downloads.Archive]:
-        if self.given is not None or self._is_prepared:
+        if (self.given and self.source.is_dir()) or self._is_prepared:
             return []
         if self.name not in downloads.PLACES:
             raise ZooError(f"{self.name} cannot be downloaded. Name its folder with --source.")

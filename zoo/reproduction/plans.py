@@ -106,7 +106,7 @@ class Plan:
             f"  {name} ({f'{size:g} GB' if size else 'size unknown'})"
             for name, size in sizes.items()
         ]
-        lines += [f"Trains: {', '.join(x.name for x in stages)}."] if stages else []
+        lines += [f"Trains, unless done: {', '.join(x.name for x in stages)}."] if stages else []
         return "\n".join([*lines, f"Scores: {', '.join(x.name for x in self.entries)}."])
 
     def run(self, show_progress: bool = False) -> Table:
@@ -179,10 +179,11 @@ class Plan:
         data = on_first_host(lambda: str(self._corpus(stage).prepared()))
         init, lm = (self._workdir(entry, x) if x else None for x in (stage.init, stage.lm))
         bindings = self._bindings(entry, stage)
-        steps = self.steps and min(self.steps, read_config(stage.config, bindings).steps)
+        whole = read_config(stage.config, bindings).steps
+        steps, workdir = min(self.steps or whole, whole), self._workdir(entry, stage)
         train(
             stage.config,
-            self._workdir(entry, stage),
+            workdir,
             data,
             init=init,
             lm=lm,

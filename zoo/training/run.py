@@ -83,7 +83,7 @@ def train(
         mesh = ", ".join(f"{name} {size}" for name, size in axes)
         log.info("Platform %s (%s), hosts: %d, devices: %d. Mesh: %s.", *hardware, mesh)
         if first >= last:
-            log.info("%s is already at step %d. Raise --steps to go on.", folder, first)
+            log.info("%s is already at step %d. To train it on, raise --steps.", folder, first)
             return
         if first:
             log.info("Resuming from step %d.", first)

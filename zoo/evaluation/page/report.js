@@ -51,7 +51,7 @@ function more() {
 }
 
 function choose() {
-  const wanted = element("filter").value.trim().toLowerCase();
+  const wanted = element("filter").value.trim().toLowerCase().replace(/:\s*(?=\D)/, ": ");
   chosen = utterances.filter((x) => KINDS[element("kind").value](x) && (!wanted || searchable(x).includes(wanted)));
   chosen.sort(ORDERS[element("order").value]);
   element("rows").replaceChildren();
