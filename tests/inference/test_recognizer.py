@@ -60,7 +60,7 @@ def test_an_endless_supply_of_audio_is_read_only_a_little_ahead(babbler):
     taken = itertools.count()
     supply = (noise(8000) for _ in taken)
     next(babbler.transcribe_each(supply, sample_rate=16_000, batch_size=2))
-    assert next(taken) < 40
+    assert next(taken) < 90
 
 
 def test_new_lengths_compile_nothing(babbler):

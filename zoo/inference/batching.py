@@ -20,7 +20,7 @@ from zoo.runtime import round_up
 from zoo.storage.bundle import ModelSpec
 
 READERS = 4
-MOST_OPEN_FILES = 256
+MOST_OPEN_FILES, MOST_FOR_A_WHOLE_PIECE = 256, 4
 
 
 @dataclass
@@ -58,7 +58,12 @@ def pieces_of(source: Source, spec: ModelSpec) -> Iterator[Waveform]:
 
 
 def read_pools(jobs: Iterable[Job], spec: ModelSpec, size: int) -> Iterator[Pool]:
-    """Pools of up to `size` pieces. Memory depends on `size`, not on the recordings."""
+    """Pools with the audio of `size` whole pieces. Memory depends on that, not on the recordings.
+
+    Short pieces come in greater numbers, so that each batch of them is nearer to one length.
+    """
+    rate = spec.model.front_end.sample_rate
+    whole = round(spec.max_seconds * rate)
 
     def cut(job: Job) -> Iterator[Piece]:
         try:
@@ -72,14 +77,15 @@ def read_pools(jobs: Iterable[Job], spec: ModelSpec, size: int) -> Iterator[Pool
         pieces = cut(job)
         return job, itertools.chain(list(itertools.islice(pieces, 1)), pieces)
 
-    pool = Pool([], [])
+    pool, held = Pool([], []), 0
     for job, pieces in map_ahead(begin, jobs, min(size, MOST_OPEN_FILES)):
         for piece in pieces:
-            if len(pool.pieces) == size:
+            if held + whole > size * whole:
                 yield _sorted(pool)
-                pool = Pool([], [])
-            if may_hold_speech(piece.samples, spec.model.front_end.sample_rate):
+                pool, held = Pool([], []), 0
+            if may_hold_speech(piece.samples, rate):
                 pool.pieces.append(piece)
+                held += max(len(piece.samples), whole // MOST_FOR_A_WHOLE_PIECE)
         pool.finished.append(job)
     yield _sorted(pool)
 
