@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from zoo.audio.reading import Clip
 from zoo.errors import ZooError
 from zoo.files import PathLike, as_path, read_lines, write_json_lines
+
+if TYPE_CHECKING:
+    from zoo.audio.reading import Clip
 
 FORMAT_VERSION = 1
 """A line may state a `format_version`; one that does not is version 1."""
@@ -35,7 +37,9 @@ class Utterance:
     audio_channel: int | None = None
 
     @property
-    def clip(self) -> Clip:
+    def clip(self) -> "Clip":
+        from zoo.audio.reading import Clip  # Scoring need not wait for the audio libraries.
+
         return Clip(self.audio, self.offset, self.duration, self.audio_channel)
 
 

@@ -111,7 +111,9 @@ def _entries(lines: Lines, suffix: str) -> Entries:
 
 def _end_with_ids(lines: Lines) -> bool:
     """Tells `hello world (u1)` from `u1 hello world (laughs)`."""
-    endings = {match[2] for _, line in lines if (match := _TRN.fullmatch(line))}
+    endings = {match[2] for _, x in lines if x[-1] == ")" and (match := _TRN.fullmatch(x))}
+    if not endings:
+        return False
     if all(map(_is_word, endings)) and not any(_is_word(line.split()[0]) for _, line in lines):
         return False
     return 2 * len(endings) > len(lines)
@@ -175,7 +177,7 @@ def _rejoined(lines: Iterable[tuple[int, str]], width: int) -> Iterator[tuple[in
 
 
 def _unquoted(cell: str) -> str:
-    match = re.fullmatch(r'"((?:[^"]|"")*)"', cell)
+    match = cell.startswith('"') and re.fullmatch(r'"((?:[^"]|"")*)"', cell)
     return match[1].replace('""', '"') if match else cell
 
 

@@ -1,14 +1,11 @@
 """The one inference wrapper."""
 
 import copy
-import dataclasses
 import functools
 import io
-import logging
 import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, overload
 
 import jax
@@ -21,7 +18,7 @@ from zoo.classical import Dtw, Hmm
 from zoo.components import setting_names
 from zoo.errors import AudioError, ZooError, unknown
 from zoo.inference.alignment import Alignment, alignment_of
-from zoo.inference.batching import Job, Piece, form_batches, pad_batch, pieces_of, read_pools
+from zoo.inference.batching import Job, pad_batch, pieces_of
 from zoo.inference.dtw_engine import DtwEngine
 from zoo.inference.engines import Engine, compiled
 from zoo.inference.forced_alignment import align
@@ -30,15 +27,14 @@ from zoo.inference.head_engine import HeadEngine
 from zoo.inference.hmm_engine import HmmEngine
 from zoo.inference.hmm_guidance import HmmGuidance
 from zoo.inference.options import Options, takes_language, takes_speaker
-from zoo.inference.packing import packed, unpacked
+from zoo.inference.running import Run
 from zoo.inference.search_options import plain_search
 from zoo.inference.streaming.buffered import BufferedRunner
 from zoo.inference.streaming.native import NativeRunner
 from zoo.inference.streaming.settings import StreamOptions, chunked_spec, streams_natively
 from zoo.inference.streaming.streams import Stream, Streams, Update
-from zoo.inference.transcript import SURE_OF_LANGUAGE, Passage, Transcript
+from zoo.inference.transcript import Transcript
 from zoo.inference.whisper_engine import WhisperEngine
-from zoo.inference.words import passage_of
 from zoo.models.decoding import hear
 from zoo.runtime import data_mesh, keep_compilations
 from zoo.search import Search
@@ -46,9 +42,7 @@ from zoo.storage.bundle import Bundle
 from zoo.text import language_code
 from zoo.text.hotwords import is_list_of_lists
 
-log = logging.getLogger(__name__)
 Audio = Source | np.ndarray | jax.Array
-BATCHES_SORTED_TOGETHER = 8
 MOST_BATCH_ROWS = 4096
 SECOND_PASS_BEAM = 8
 
@@ -171,7 +165,8 @@ class Recognizer:
         )
         if isinstance(self._engine, HmmEngine) and options.get("speaker") is not None:
             jobs = iter(self._engine.with_speakers(self.params, list(jobs), options["speaker"]))
-        return runner._run(jobs, weights, batch_size, on_progress)
+        parts = runner._spec, runner._engine, runner._guidance, self.params, self._mesh.size
+        return Run(*parts, weights, self.warns_of_loops).results(jobs, batch_size, on_progress)
 
     def stream(self, on_update: Callable[[Update], object] | None = None, **options: Any) -> Stream:
         """One stream, with the options of `streams`. `on_update` is called after each chunk."""
@@ -261,93 +256,10 @@ class Recognizer:
                 "encode, or give it a head with `zoo train finetune/new_head --init MODEL`."
             )
 
-    def _run(
-        self,
-        jobs: Iterable[Job],
-        weights: Sequence[Mapping[str, Any]],
-        batch_size: int | None,
-        on_progress: Callable[[float], object],
-    ) -> Iterator[list[Transcript | AudioError]]:
-        rows = batch_size or self._mesh.size * self._engine.usual_rows(self.sample_rate)
-        size, done = rows * BATCHES_SORTED_TOGETHER, 0
-
-        def recognize(pieces: list[Piece]) -> Iterator[int]:
-            if pieces and pieces[0].options.pack:
-                pieces = packed(pieces, self._spec)
-            batches = form_batches(pieces, self._engine, batch_size, self._mesh.size)
-            return executor.map(lambda batch: self._recognize(weights, *batch), batches)
-
-        # A second batch keeps the device busy while the first waits for memory or for the host.
-        with ThreadPoolExecutor(2) as executor:
-            for pieces, finished in read_pools(jobs, self._spec, size):
-                for samples in recognize(pieces):
-                    done += samples
-                    on_progress(done / self.sample_rate)
-                list(recognize(list(_in_doubted_languages(pieces))))
-                pieces.clear()  # Frees their audio before the next pool is read.
-                for job in finished:
-                    passages = [job.passages[start] for start in sorted(job.passages)]
-                    facts = (
-                        job.samples / self.sample_rate,
-                        job.options.language,
-                        job.options.n_best or 0,
-                    )
-                    yield [
-                        job.error or Transcript.of([x[n] for x in passages], *facts)
-                        for n in range(len(weights))
-                    ]
-
-    def _recognize(
-        self, weights: Sequence[Mapping[str, Any]], pieces: list[Piece], batch_size: int
-    ) -> int:
-        """Adds each piece's text to its job, and returns the number of samples done."""
-        length = self._engine.padded_length(len(pieces[0].samples))
-        batch = pad_batch([piece.samples for piece in pieces], length, batch_size, self._mesh.size)
-        heard, tried = self._engine.listen(self.params, *batch), []
-        for changes in weights:
-            options = [dataclasses.replace(piece.options, **changes) for piece in pieces]
-            tried.append(self._engine.recognize(self.params, heard, *batch, options))
-        tokenizer = self._guidance.tokenizer_for(pieces[0].options)
-        done: list[Any] = []
-        for piece, *results in zip(pieces, *tried, strict=True):
-            if piece.parts:
-                each = (unpacked(piece, x, self._spec, tokenizer) for x in results)
-                done += zip((part for _, part in piece.parts), *each, strict=True)
-            else:
-                done.append((piece, *results))
-        for piece, *results in done:
-            if results[0].looping and self.warns_of_loops:
-                span = np.array([piece.start, piece.start + len(piece.samples)]) / self.sample_rate
-                message = "%s, %.1f to %.1f s: the text repeats itself or never ends."
-                log.warning(message, piece.job.source, *span)
-            piece.job.passages[piece.start] = [
-                passage_of(x, piece.samples, piece.start, piece.options, self._spec, tokenizer)
-                for x in results
-            ]
-        return sum(len(piece.samples) for piece, *_ in done)
-
 
 def _check_names(options: dict[str, Any], *others: str) -> None:
     for name in options.keys() - (known := [*setting_names(Options), *others]):
         raise unknown("option", name, known)
-
-
-def _in_doubted_languages(pieces: list[Piece]) -> Iterator[Piece]:
-    """The pieces that left their recording's language on weak evidence, set to keep to it."""
-    for piece in pieces:
-        own = piece.job.passages[piece.start][0]
-        if piece.options.language is None and own.text and not _is_sure(own):
-            passages = {start: tried[0] for start, tried in piece.job.passages.items()}
-            earlier = [
-                start for start in passages if start < piece.start and _is_sure(passages[start])
-            ]
-            if earlier and (language := passages[max(earlier)].language) != own.language:
-                yield piece._replace(options=dataclasses.replace(piece.options, language=language))
-
-
-def _is_sure(passage: Passage) -> bool:
-    chance = passage.language_probabilities.get(str(passage.language), 1)
-    return bool(passage.text) and chance >= SURE_OF_LANGUAGE
 
 
 def _is_audio(audio: Any) -> bool:

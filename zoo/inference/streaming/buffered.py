@@ -12,6 +12,7 @@ from zoo.errors import ZooError
 from zoo.inference.batching import may_hold_speech, stack_pieces
 from zoo.inference.engines import Engine
 from zoo.inference.guidance import Guidance
+from zoo.inference.head_engine import without_loop
 from zoo.inference.options import Options
 from zoo.inference.speech_detection import compile_detector
 from zoo.inference.streaming.agreement import Said, after, agreeing, said_in
@@ -139,6 +140,8 @@ class BufferedRunner:
             results = self._recognize(pieces, [track.options for track in own])
             for track, samples, result in zip(own, pieces, results, strict=True):
                 facts = samples, track.audio.start, track.options, self._spec, self._tokenizer
+                if result.looping and track.is_over:  # No later pass can bring its last words.
+                    result = result.cut(len(without_loop(result).tokens))._replace(looping=False)
                 self._agree(track, None if result.looping else passage_of(result, *facts))
 
     def _recognize(self, pieces: Sequence[Waveform], options: Sequence[Options]) -> list[Any]:
