@@ -1,4 +1,7 @@
-"""Times cases beside their peers, on whatever device is here, and prints a table for each."""
+"""Times cases beside their peers, on whatever device is here, and prints a table for each.
+
+The peers are installed on first use.
+"""
 
 import argparse
 import statistics
@@ -83,12 +86,16 @@ def main() -> None:
         nargs="*",
         help=f"by default, the device's suite; of {', '.join([*CASES, *PROGRAMS])}",
     )
-    parser.add_argument("--manifest", default=EXAMPLE_MANIFEST, help="English clips to draw from")
+    parser.add_argument(
+        "--manifest",
+        default=EXAMPLE_MANIFEST,
+        help="English clips to draw from (the example digits)",
+    )
     parser.add_argument(
         "--clips", type=int, help="how many (32 on a CPU, 256 on a GPU); for scoring, copies (10)"
     )
     parser.add_argument("--seed", type=int, default=0, help="of the draw")
-    parser.add_argument("--repeats", type=int, default=3, help="timed runs after the first")
+    parser.add_argument("--repeats", type=int, default=3, help="timed runs after the first (3)")
     parser.add_argument("--random-weights", action="store_true", help="real sizes, no download")
     parser.add_argument("--peers", default="", help="only the peers whose names contain this")
     parser.add_argument("--compile", action="store_true", help="on a GPU, try torch.compile too")

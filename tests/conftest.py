@@ -37,6 +37,7 @@ def speech_data():
 def peers():
     if not (python := os.environ.get("ZOO_PEERS")):
         pytest.skip("ZOO_PEERS does not name a Python with transformers (see scripts/peers)")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # PyTorch's threads spin while a core is busy.
     return python
 
 

@@ -43,6 +43,7 @@ def follow(guide, folder, **variables):
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.guide
 def test_the_guide_to_your_own_audio(whisper_folder, tmp_path):
     follow("own-audio", tmp_path)
     runs = tmp_path / "runs"
@@ -68,18 +69,20 @@ def test_the_guide_to_your_own_audio(whisper_folder, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.guide
 def test_the_guide_to_pretraining(tmp_path):
     said = follow("pretraining", tmp_path)
     stopped = re.findall(r"Stopped by SIGTERM, and saved step (\d+)", said)
     assert len(stopped) == 2 and f"Resuming from step {stopped[0]}." in said and "hosts: 2" in said
     assert [saved_steps(tmp_path / "runs" / x)[-1] for x in ("pretrain", "pretrain-ctc")] == [
-        60,
+        30,
         20,
     ]
 
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.guide
 def test_the_guide_to_reproducing(whisper_folder, speech_data, tmp_path):
     said = follow("reproducing", tmp_path, CORPORA=str(speech_data))
     assert re.search(r"7\.54 .*not comparable: --limit 4", said) and re.search(

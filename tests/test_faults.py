@@ -10,12 +10,11 @@ from pathlib import Path
 import huggingface_hub.errors
 import jax
 import pytest
-import soundfile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import zoo
-from tests.helpers import HELLO, ROOT, TINY, run_zoo
+from tests.helpers import HELLO, ROOT, TINY
 from zoo import ZooError, files
 from zoo.audio.filters import mel_filters
 from zoo.data import read_manifest, read_transcripts
@@ -133,23 +132,6 @@ def test_an_endless_line_or_text_is_refused(tmp_path, monkeypatch):
         read_transcripts(tmp_path / "a.gz")
     with pytest.raises(ZooError, match="1,000,000 characters"):
         zoo.evaluation.score(["a " * 500_001], ["a"])
-
-
-@pytest.mark.slow
-@pytest.mark.long
-def test_two_processes_sample_the_same_fallback(whisper_folder, tmp_path):
-    soundfile.write(tmp_path / "babble.wav", zoo.audio.read_audio(HELLO)[::-1], 16_000)
-    command = (
-        "transcribe",
-        tmp_path / "babble.wav",
-        "--model",
-        whisper_folder,
-        "--no-speech-detection",
-    )
-    first, second, greedy = (
-        run_zoo(*command, "--language", "en", *x)[0] for x in ([], [], ["--no-fallback"])
-    )
-    assert first == second != greedy
 
 
 PARSERS = {

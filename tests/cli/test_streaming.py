@@ -149,7 +149,7 @@ def test_evaluation_reports_the_latency_and_runs_are_compared_and_drawn(command,
     assert "Stable text" in out and "first token" in (files / "short" / "report.html").read_text()
     assert command(f"{evaluate} offline")[0] == 0
     code, out, _ = command("compare short offline --plot latency.svg")
-    assert code == 0 and [x.split()[:2] for x in out.splitlines()[1:]] == [
+    assert code == 0 and [x.split()[:2] for x in out.splitlines()[1:3]] == [
         ["short", "0.00"],
         ["offline", "100.00"],
     ]

@@ -129,6 +129,6 @@ def test_aishells_inner_archives_are_unpacked_from_one_already_there(server, tmp
 
 def test_every_archive_has_a_whole_checksum():
     found = {corpus: PUBLISHED(corpus) for corpus in downloads.PLACES}
-    assert [len(found[corpus]) for corpus in ("librispeech", "mls", "fleurs")] == [7, 8, 102]
+    assert [len(found[corpus]) for corpus in ("librispeech", "mls", "fleurs")] == [8, 8, 102]
     sums = (x.checksum.split(":") for archives in found.values() for x in archives.values())
     assert all(len(bytes.fromhex(x)) == hashlib.new(kind).digest_size for kind, x in sums)

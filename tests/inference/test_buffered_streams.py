@@ -130,3 +130,19 @@ def test_whisper_streams_its_offline_text_and_none_for_noise(whisper):
     assert not whisper.streams_natively and updates[0].text
     assert (found.text, found.language) == (expected.text, "en")
     assert not any(x.text for x in run(whisper, noise(3 * RATE) / 20)[1])
+
+
+def test_a_last_pass_that_loops_still_brings_the_last_words(monkeypatch):
+    recognizer, samples = scripted(monkeypatch, " so| it| is")
+    plain = HeadEngine.recognize
+
+    def looping(*arguments):
+        (result,) = plain(*arguments)
+        turns = np.r_[: len(result.tokens), [-3, -2, -1] * 9]
+        parts = {x: np.array(getattr(result, x))[turns] for x in ("tokens", "frames", "scores")}
+        return [result._replace(**parts | {"tokens": parts["tokens"].tolist()}, looping=True)]
+
+    stream = recognizer.stream()
+    monkeypatch.setattr(HeadEngine, "recognize", looping)
+    stream.feed(samples, RATE)
+    assert stream.finish().text == "so it is"

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -159,3 +161,18 @@ def test_packed_clips_share_a_window_and_each_keeps_its_own_words(
     assert found[0].words[-1].start == pytest.approx(found[2].words[-1].start, abs=0.25)
     code, _, err = cli("transcribe", HELLO, "--model", whisper_folder, "--pack")
     assert code == 1 and "needs a language" in err
+
+
+@pytest.mark.long
+def test_two_processes_sample_the_same_fallback(whisper_folder):
+    program = f"""
+import itertools, zoo
+from zoo.inference import whisper_engine as engine
+engine.TEMPERATURES, later = (0.0, 1.0), itertools.count()
+engine.Attempt.rank = lambda _: (False, next(later))  # So the sampled attempt is made, and wins.
+recognizer = zoo.load({str(whisper_folder)!r})
+for seed in 0, 1:
+    print(recognizer.transcribe({str(HELLO)!r}, seed=seed, speech_detection=False).text)
+"""
+    first, second = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(2))
+    assert first == second and len({*first.splitlines()}) == 2

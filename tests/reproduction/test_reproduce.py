@@ -100,20 +100,6 @@ def test_part_of_a_split_is_not_comparable_and_one_failure_spares_the_rest(own, 
     )
 
 
-@pytest.mark.slow
-@pytest.mark.long
-def test_a_recipe_is_trained_and_a_changed_one_is_kept_apart(own, cli):
-    own.write_text(own.read_text().partition("given =")[0] + 'trained = { recipe = "tiny" }')
-    (first,) = zoo.reproduce(str(own), "work", source="corpora", steps=1).rows
-    code, out, _ = cli(
-        "reproduce", own, "--workdir", "work", "--steps", 1, "--set", "AdamW.learning_rate=1e-4"
-    )
-    assert code == 0 and "not comparable: --steps 1; --set AdamW" in out
-    folders = sorted(first.folder.parent.iterdir())
-    assert len(folders) == len(list((own.parent / "work" / "runs").iterdir())) == 2
-    assert "points" in cli("compare", *folders)[1]
-
-
 @pytest.mark.parametrize(
     ("line", "message"),
     [

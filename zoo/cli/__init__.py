@@ -102,6 +102,8 @@ def _message_for(error: Exception) -> str | None:
     """None for a fault of our own, which deserves its traceback."""
     if isinstance(error, FileExistsError):
         return f"{error.filename} is a file, where a folder is needed."
+    if isinstance(error, NotADirectoryError):
+        return f"{error.filename} lies under a file, where a folder is needed."
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ZooError | OSError):

@@ -123,7 +123,7 @@ def report(
     seed: Annotated[int | None, Option(help="Draw another sample of errors.")] = None,
     audio: Audio = True,
 ) -> None:
-    """Write a run's report again, with the error categories as you corrected them."""
+    """Write a report again. It takes the error categories as you corrected them."""
     settings: dict[str, Any] = {"categories": categories, "terms": terms, "seed": seed}
     sample = zoo.evaluation.update_report(run, audio=audio, **settings)["error_sample"]
     for category, count in sample["categories"].items():
@@ -139,7 +139,7 @@ def compare(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Show evaluations side by side, and test each against the first."""
+    """Show evaluations side by side. Each is tested against the first."""
     comparison = zoo.evaluation.compare(runs)
     print(json.dumps(dataclasses.asdict(comparison), ensure_ascii=False) if as_json else comparison)
     if plot is not None:

@@ -15,7 +15,7 @@ from zoo.errors import ZooError
 from zoo.files import as_path
 
 app = Typer(
-    help="Build n-gram models, measure perplexity, and tune a search's weights.",
+    help="Build, measure and tune language models.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -28,7 +28,11 @@ Fallback = Annotated[
 ]
 Pack = Annotated[
     bool,
-    Option("--pack", help="For Whisper: short clips share a window. Faster, but less accurate."),
+    Option(
+        "--pack",
+        help="For Whisper, with --language: short clips share a window. It is faster, but a word "
+        "can land in another clip's text.",
+    ),
 ]
 Prompt = Annotated[
     str | None, Option(help="For Whisper: text with the names, terms and style to expect.")

@@ -131,8 +131,9 @@ def export(
         Literal["zoo", "hf"], Option(help="hf is for transformers, from a fine-tuned model.")
     ] = "zoo",
 ) -> None:
-    """Write a self-contained model, by default the mean of the checkpoints close to the best.
+    """Write a self-contained model.
 
+    By default it is the mean of the checkpoints close to the best.
     Any LM and search options become the defaults of the export.
     """
     steps = zoo.export(workdir, out, step=step, average=average, format=format, **search)

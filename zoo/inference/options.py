@@ -59,10 +59,10 @@ class Options(SearchOptions):
         searched = self.with_search_of(spec)
         if self.pack and not spec.model.window:
             raise ZooError("This model pads no clip to a window, so it cannot pack. Whisper can.")
-        if self.pack and (self.n_best or self.task != "transcribe" or not self._code(spec)):
-            raise ZooError(
-                "Packing needs a language, and can neither translate nor list an n-best."
-            )
+        if self.pack and not self._code(spec):
+            raise ZooError("Packing needs a language. Give --language.")
+        if self.pack and (self.n_best or self.task != "transcribe"):
+            raise ZooError("Packed clips can neither be translated nor get an n-best list.")
         return dataclasses.replace(searched, language=self._code(spec), script=self._script(spec))
 
     def _check_values(self) -> None:

@@ -67,5 +67,6 @@ def unpacked(
             tokens=result.tokens[start:end], frames=frames, scores=result.scores[start:end]
         )
         is_noise = piece.options.speech_detection and is_invented(own, piece.samples, rate)
+        own = own._replace(language_probabilities={}, no_speech_probability=None)  # The window's.
         results.append(own.silenced() if is_noise else own)
     return results

@@ -1,5 +1,6 @@
 """Trees of arrays in Orbax's format, free of the devices and the path that they were saved from."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ def failure_as(message: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reason = str(error).partition("\n")[0].partition(" [source locations")[0][:400]
+        reason = re.split(r"\n| \[source locations| index: \(", str(error))[0][:400]
         raise ZooError(f"{message}: {reason}") from error
 
 

@@ -137,7 +137,8 @@ def _refuse_changes(earlier: Run, recipe: Recipe, is_same_data: bool) -> None:
     if changes := list(differences(to_json(before), to_json(recipe))):
         raise ZooError(
             f"{workdir} holds another run: {some(changes)}. Resume it with the config "
-            f"{workdir / CONFIG_FILE}, or use a new workdir."
+            f"{workdir / CONFIG_FILE} and no other change, or use a new workdir. To train past "
+            "its schedule, raise --steps."
         )
     if not is_same_data:
         raise ZooError(
