@@ -75,7 +75,7 @@ def _quieten_orbax() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
+    gc.set_threshold(10_000)  # Importing and tracing make many objects, and little garbage.
     atexit.register(gc.freeze)  # Nor are they worth collecting on the way out.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Results are UTF-8, whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 
-from zoo.components import to_json
 from zoo.data.manifests import Utterance
 from zoo.errors import ZooError
 from zoo.evaluation import journal
@@ -85,7 +84,7 @@ def evaluate(
     times = WordTimes(recognizer, aligner, utterances) if streaming else None
     if not streaming and any(map(has_times, utterances)):
         options["word_timestamps"] = True
-    settings = [record, to_json(recognizer.model), streaming and (batch_size or 1)]
+    settings = [record, repr(recognizer.model), streaming and (batch_size or 1)]
     passes = Passes(
         recognizer, utterances, options, settings, added, streaming, batch_size, show_progress
     )

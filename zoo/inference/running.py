@@ -19,7 +19,8 @@ from zoo.storage.bundle import ModelSpec
 from zoo.text import Tokenizer
 
 log = logging.getLogger(__name__)
-BATCHES_SORTED_TOGETHER = 8
+POOLED_BATCHES, USUAL_POOL = (4, 8), 32
+"""The fewest and most batches of whole pieces that are sorted together, and the usual pieces."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Run:
         self, jobs: Iterable[Job], batch_size: int | None, on_progress: Callable[[float], object]
     ) -> Iterator[list[Transcript | AudioError]]:
         rows, done = batch_size or self.devices * self.engine.usual_rows(self._rate), 0
+        size = min(max(USUAL_POOL, rows * POOLED_BATCHES[0]), rows * POOLED_BATCHES[1])
 
         def recognize(pieces: list[Piece]) -> Iterator[int]:
             if pieces and pieces[0].options.pack:
@@ -50,7 +52,7 @@ class Run:
 
         # A second batch keeps the device busy while the first waits for memory or for the host.
         with ThreadPoolExecutor(2) as executor:
-            for pieces, finished in read_pools(jobs, self.spec, rows * BATCHES_SORTED_TOGETHER):
+            for pieces, finished in read_pools(jobs, self.spec, size):
                 for samples in recognize(pieces):
                     done += samples
                     on_progress(done / self._rate)

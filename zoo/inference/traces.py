@@ -44,7 +44,7 @@ def kept(function: Callable[..., Any], *settings: Any) -> Callable[..., Any]:
 
 
 def _program(function: Callable[..., Any], leaves: list[Any], tree: Any, path: Path) -> Any:
-    """It takes the leaves of the inputs."""
+    """It takes the leaves of the inputs. None if JAX cannot export it."""
     try:
         stored, structure = pickle.loads(path.read_bytes())
         exported = jax.export.deserialize(stored)
@@ -56,7 +56,10 @@ def _program(function: Callable[..., Any], leaves: list[Any], tree: Any, path: P
             structures.append(structure)
             return outputs
 
-        exported, structure = jax.export.export(jax.jit(flat))(*leaves), structures[0]
+        try:
+            exported, structure = jax.export.export(jax.jit(flat))(*leaves), structures[0]
+        except (ValueError, NotImplementedError):  # Any fault of the function's own comes again.
+            return None
         with suppress(OSError), atomically(path) as partial:
             partial.write_bytes(pickle.dumps((exported.serialize(), structure)))
     return jax.jit(lambda *leaves: structure.unflatten(exported.call(*leaves)))

@@ -14,6 +14,7 @@ from zoo.evaluation.rows import read_labelled
 from zoo.evaluation.runs import evaluate
 from zoo.files import PathLike
 from zoo.hosts import join_hosts, on_first_host
+from zoo.inference.loading import locate
 from zoo.pretrained.hub import is_cached
 from zoo.reproduction.corpora import Corpus
 from zoo.reproduction.entries import Entry, Training, chosen
@@ -146,9 +147,9 @@ class Plan:
             raise ZooError(f"{self._test_corpus(entry).source} has no split {entry.split}.")
         utterances = self._limited(whole := read_labelled(manifest))
         configs = [read_config(x.config, self._bindings(entry, x)) for x in entry.stages]
-        asked = digest(
-            [entry.model, configs, entry.options, entry.normalizer, utterances, versions()]
-        )
+        files = sorted(locate(entry.model)[0].rglob("*")) if entry.model else []
+        model = entry.model, configs, [path.stat().st_mtime_ns for path in files]
+        asked = digest([model, entry.options, entry.normalizer, utterances, versions()])
         done = read_results(folder) if (folder / RESULTS).exists() else {}
         if done.get("reproduction") != asked or done["unreadable"]:
             log.info("Running %s.", entry.name)
