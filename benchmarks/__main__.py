@@ -58,11 +58,12 @@ def contest(name: str, options: argparse.Namespace, machine: Machine) -> None:
         if one.is_ours
         or (options.peers in one.name and ("compiled" not in one.name or options.compile))
     ]
+    work = case.arithmetic and machine.run_once(case.arithmetic, case.task, "zoo")
     results = machine.race(chosen + [PEAK] * bool(case.arithmetic), case.task, options.repeats)
     least, about = 0.0, f"{case.audio_seconds:.0f} s of audio, " if case.audio_seconds else ""
-    if case.arithmetic:
+    if work:
         peak = max(run["output"] for run in results.pop()["runs"])
-        least = (work := machine.run_once(case.arithmetic, case.task)) / peak
+        least = work / peak
         about += f"{work / 1e9:.0f} GFLOP at a peak of {peak / 1e9:.0f} a second, "
     print(f"\n{name}: {about}on {machine.description}\n")
     print(as_markdown([cells(case, x, results[0], least) for x in results]), flush=True)

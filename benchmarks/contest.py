@@ -41,8 +41,8 @@ class Machine:
     def gpu(self) -> bool:
         return self.description.startswith("gpu")
 
-    def run_once(self, function: str, task: Task) -> Any:
-        with self._start(Contender(function, function, {}), task) as (_, run):
+    def run_once(self, function: str, task: Task, name: str = "peer") -> Any:
+        with self._start(Contender(f"{name}: {function}", function, {}), task) as (_, run):
             return run()["output"]
 
     def race(self, contenders: list[Contender], task: Task, repeats: int) -> list[dict[str, Any]]:
