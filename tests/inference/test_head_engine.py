@@ -4,8 +4,9 @@ import pytest
 
 from tests.helpers import noise, tiny_model
 from zoo import Recognizer, nn
+from zoo.inference.batching import Piece, form_batches
 from zoo.inference.engines import Recognized
-from zoo.inference.head_engine import without_loop
+from zoo.inference.head_engine import HeadEngine, without_loop
 from zoo.models import Supervised
 from zoo.storage.bundle import Bundle, ModelSpec
 from zoo.text import Characters, LabelTransform
@@ -36,3 +37,14 @@ def test_a_decoder_that_never_ends_gives_way_to_the_ctc_head():
         for fallback in (False, True)
     ]
     assert texts == ["a" * 58, "b"]
+
+
+def test_on_a_cpu_a_wide_model_batches_only_what_it_need_not_pad():
+    spec = ModelSpec(tiny_model(nn.TdnnEncoder(512, (1,))), LabelTransform(), 30)
+    pieces = [Piece(None, 0, np.zeros(x * 16_000), None) for x in (8, 4, 4, 4, 3, 3, 3, 3)]
+
+    def sizes(batch_size):
+        batches = form_batches(pieces, spec, HeadEngine(spec, None, None), batch_size, 1)
+        return [len(batch) for batch, _ in batches]
+
+    assert sizes(None) == [1, 4, 2, 1] and sizes(5) == [5, 3]

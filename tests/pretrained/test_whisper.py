@@ -157,7 +157,7 @@ def test_packed_clips_share_a_window_and_each_keeps_its_own_words(
     found = whisper.transcribe(
         clips, sample_rate=16_000, language="en", pack=True, word_timestamps=True
     )
-    assert [basic(x.text) for x in found] == [GREETING, "", GREETING] and windows == [1]
+    assert [basic(x.text) for x in found] == [GREETING, "", GREETING] and windows == [1, 1]
     assert found[0].words[-1].start == pytest.approx(found[2].words[-1].start, abs=0.25)
     code, _, err = cli("transcribe", HELLO, "--model", whisper_folder, "--pack")
     assert code == 1 and "needs a language" in err

@@ -16,10 +16,14 @@ from zoo.errors import AudioError
 from zoo.inference.engines import Engine
 from zoo.inference.options import Options
 from zoo.inference.transcript import Passage
-from zoo.runtime import round_up
+from zoo.runtime import on_cpu, round_up
 from zoo.storage.bundle import ModelSpec
 
 READERS = 4
+WIDE = 512
+"""From this width on, padding costs a CPU more than compiling further shapes does."""
+BATCH_FRAMES = 48
+"""Reading the weights for one more batch costs a CPU about as much as this many frames."""
 MOST_OPEN_FILES, MOST_FOR_A_WHOLE_PIECE = 256, 4
 
 
@@ -112,15 +116,24 @@ def map_ahead(function: Callable, items: Iterable, ahead: int) -> Iterator:
             yield pending.popleft().result()
 
 
+def is_costly(spec: ModelSpec) -> bool:
+    return on_cpu() and not spec.model.window and spec.model.encoder.width >= WIDE
+
+
 def form_batches(
-    pieces: list[Piece], engine: Engine, batch_size: int | None, devices: int
+    pieces: list[Piece], spec: ModelSpec, engine: Engine, batch_size: int | None, devices: int
 ) -> Iterator[tuple[list[Piece], int]]:
     """Splits pieces that are sorted longest first. Yields each batch with its full size."""
     while pieces:
         length = engine.padded_length(len(pieces[0].samples))
         size = batch_size or devices * engine.usual_rows(length)
-        yield pieces[:size], size
-        pieces = pieces[size:]
+        count = size
+        if batch_size is None and devices == 1 and is_costly(spec):
+            least = length - BATCH_FRAMES * spec.model.frame_samples
+            alike = sum(engine.padded_length(len(x.samples)) > least for x in pieces[:size])
+            count = 1 << (alike.bit_length() - 1)  # So that no row is empty.
+        yield pieces[:count], size
+        pieces = pieces[count:]
 
 
 def pad_batch(

@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 from jaxtyping import Float, Int
 
 from zoo.audio.features import RawWaveform
+from zoo.inference.batching import is_costly
 from zoo.inference.engines import Recognized, compiled
 from zoo.inference.guidance import Guidance
 from zoo.inference.options import Options
@@ -20,8 +21,6 @@ from zoo.models.decoding import Heard, decode, hear, token_limit
 from zoo.runtime import on_cpu, round_up
 from zoo.storage.bundle import ModelSpec
 
-WIDE = 512
-"""From this width on, padding costs a CPU more than compiling further shapes does."""
 SHORT_SECONDS = 8
 CPU_FRAMES = 400
 """About as many frames as it takes to keep a CPU's matrix products at full speed."""
@@ -33,14 +32,10 @@ class HeadEngine:
     mesh: Mesh
     guidance: Guidance
 
-    @property
-    def _is_costly(self) -> bool:
-        return on_cpu() and self.spec.model.encoder.width >= WIDE
-
     def padded_length(self, samples: int) -> int:
         rate = self.spec.model.front_end.sample_rate
         power = rate << max((samples - 1) // rate, 1).bit_length()  # 2, 4, 8, ... seconds.
-        if self._is_costly:
+        if is_costly(self.spec):
             step = max(power // 16, rate)
         else:
             step = power // 4 if power > 4 * rate else power
@@ -51,7 +46,7 @@ class HeadEngine:
         if not on_cpu():  # The first convolution of a waveform gives 1.6 M values a second.
             return 16 if isinstance(self.spec.model.front_end, RawWaveform) else 64
         fitting = CPU_FRAMES * self.spec.model.frame_samples // samples
-        return 4 if fitting >= 4 or not self._is_costly else 2 if fitting >= 2 else 1
+        return 4 if fitting >= 4 or not is_costly(self.spec) else 2 if fitting >= 2 else 1
 
     def listen(
         self,

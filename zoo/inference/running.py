@@ -45,17 +45,18 @@ class Run:
         size = min(max(USUAL_POOL, rows * POOLED_BATCHES[0]), rows * POOLED_BATCHES[1])
 
         def recognize(pieces: list[Piece]) -> Iterator[int]:
-            if pieces and pieces[0].options.pack:
-                pieces = packed(pieces, self.spec)
-            batches = form_batches(pieces, self.engine, batch_size, self.devices)
+            batches = form_batches(pieces, self.spec, self.engine, batch_size, self.devices)
             return executor.map(lambda batch: self._recognize(*batch), batches)
 
         # A second batch keeps the device busy while the first waits for memory or for the host.
         with ThreadPoolExecutor(2) as executor:
             for pieces, finished in read_pools(jobs, self.spec, size):
-                for samples in recognize(pieces):
+                packs = bool(pieces) and pieces[0].options.pack
+                for samples in recognize(packed(pieces, self.spec) if packs else pieces):
                     done += samples
                     on_progress(done / self._rate)
+                if packs:  # Whisper often stops at a change of speaker, or skips one.
+                    list(recognize([x for x in pieces if not x.job.passages[x.start][0].text]))
                 list(recognize(list(_in_doubted_languages(pieces))))
                 pieces.clear()  # Frees their audio before the next pool is read.
                 yield from map(self._transcripts, finished)
