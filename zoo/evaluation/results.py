@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,6 @@ from zoo.evaluation.hotwords import HotwordScore
 from zoo.evaluation.rows import described
 from zoo.evaluation.survey import survey
 from zoo.files import PathLike, as_path
-from zoo.text.hotwords import as_hotwords
 
 if TYPE_CHECKING:
     from zoo.evaluation.latency import StreamingScore
@@ -48,7 +47,6 @@ class Evaluation:
         references: PathLike,
         hypotheses: PathLike,
         normalizer: str | None = None,
-        terms: PathLike | Iterable[str] = (),
     ) -> "Evaluation":
         """Of any system's transcripts. If the references are a manifest, its tags count too."""
         said, heard = read_transcripts(references), read_transcripts(hypotheses)
@@ -59,7 +57,7 @@ class Evaluation:
             rows = [{"id": name, "reference": text} for name, text in said.items()]
         rows = [row | {"text": heard[str(row["id"])]} for row in rows]
         record = {"model": Path(hypotheses).name, "manifest": str(references)}
-        return cls(overall, rows, 0, terms=list(as_hotwords(terms)), record=record)
+        return cls(overall, rows, 0, record=record)
 
     @property
     def unreadable(self) -> list[str]:

@@ -27,10 +27,15 @@ def with_own_options(
     recognizer: Recognizer, utterances: Sequence[Utterance], options: dict[str, Any]
 ) -> dict[str, Any]:
     """The options, in which a list has a value for each utterance."""
-    own: dict[str, Any] = {
-        "language": _languages(recognizer, utterances, options.get("language")),
-        "hotwords": _hotwords(utterances, options.get("hotwords")),
-    }
+    hotwords = _hotwords(utterances, options.get("hotwords"))
+    return with_own_voices(recognizer, utterances, options) | {"hotwords": hotwords}
+
+
+def with_own_voices(
+    recognizer: Recognizer, utterances: Sequence[Utterance], options: dict[str, Any]
+) -> dict[str, Any]:
+    """The same for languages and speakers alone."""
+    own = {"language": _languages(recognizer, utterances, options.get("language"))}
     if recognizer.takes_speaker and "speaker" not in options:
         own["speaker"] = [utterance.speaker or None for utterance in utterances]
     return options | own

@@ -121,14 +121,10 @@ class Plan:
                         f"{entry.name} is meant for accelerators, and JAX finds only a CPU."
                     )
         log.info("%s", self)
-        table, stem = (
-            Table([]),
-            self.workdir / f"{self.title}{self._suffix(self.bindings, self.limit)}",
-        )
+        suffix = self._suffix(self.bindings, self.limit)
+        table, stem = Table([]), self.workdir / f"{self.title}{suffix}"
         for entry in self.entries:
-            folder = (
-                self.workdir / "results" / f"{entry.name}{self._suffix(self.bindings, self.limit)}"
-            )
+            folder = self.workdir / "results" / f"{entry.name}{suffix}"
             try:
                 table.rows.append(self._outcome(entry, folder, show_progress))
             except ZooError as error:

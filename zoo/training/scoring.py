@@ -17,7 +17,7 @@ from zoo.data.manifests import Utterance
 from zoo.data.plan import GRAIN, Shape
 from zoo.errors import AudioError, ZooError
 from zoo.evaluation.rows import scorable, score_rows
-from zoo.evaluation.transcribing import sweep_rows, with_own_options
+from zoo.evaluation.transcribing import sweep_rows, with_own_voices
 from zoo.hosts import on_every_host
 from zoo.inference import Recognizer
 from zoo.inference.search_options import plain_search
@@ -58,8 +58,8 @@ def own_text(setup: Setup, variables: Variables, clips: list[Utterance]) -> list
     lm = ngram if setup.spec.lm and not search else None
     recognizer = Recognizer(Bundle(setup.spec, setup.tokenizer, variables, lm=lm))
     recognizer.warns_of_loops = False  # A decoder in training loops on many clips.
-    options = with_own_options(recognizer, clips, {"speech_detection": False, "fallback": False})
-    return sweep_rows(recognizer, clips, [{}], **options | {"hotwords": None} | search)[0]
+    options = with_own_voices(recognizer, clips, {"speech_detection": False, "fallback": False})
+    return sweep_rows(recognizer, clips, [{}], **options | search)[0]
 
 
 @dataclass(frozen=True)
